@@ -1,0 +1,25 @@
+"""Choose, at import, which build of the vector kernels runs on this CPU."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+
+from knnkit.simd._cpu import count_levels
+
+LEVELS = ("baseline", "avx2", "avx512", "avx512vnni")
+supported: tuple[str, ...] = LEVELS[: count_levels()]
+
+
+def _capped_level() -> str:
+    cap = os.environ.get("KNNKIT_SIMD", "").strip().lower() or LEVELS[-1]
+    if cap not in LEVELS:
+        raise ValueError(f"KNNKIT_SIMD={cap!r} is unknown. Set it to one of {', '.join(LEVELS)}.")
+    return supported[: LEVELS.index(cap) + 1][-1]
+
+
+level = _capped_level()
+
+
+def kernel(module: str) -> ModuleType:
+    """The build of a kernel module for the chosen level."""
+    return import_module(f"{module}_{level}")
