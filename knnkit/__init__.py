@@ -1,0 +1,46 @@
+"""Exact k-nearest-neighbour search, classification and regression, under any metric."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from knnkit.distances import distance, pairwise
+    from knnkit.metric import Metric
+    from knnkit.neighbors import Neighbors
+    from knnkit.registry import list_metrics, register_metric
+    from knnkit.strategies import Strategy
+
+__version__ = "0.1.0"
+__all__ = [
+    "Metric",
+    "Neighbors",
+    "Strategy",
+    "distance",
+    "list_metrics",
+    "pairwise",
+    "register_metric",
+]
+
+# Loaded on first use, because scikit-learn takes about a second to import.
+_MODULES = {
+    "Metric": "metric",
+    "Neighbors": "neighbors",
+    "Strategy": "strategies",
+    "distance": "distances",
+    "list_metrics": "registry",
+    "pairwise": "distances",
+    "register_metric": "registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("knnkit.metrics")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'knnkit' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"knnkit.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "metrics"]

@@ -1,0 +1,97 @@
+"""Number equal rows of bytes, or equal Python objects, in order of first appearance."""
+
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+from knnkit._core cimport address
+
+import numpy as np
+
+
+def number_rows(data, offsets):
+    """(numbers, firsts) for the rows of a matrix, or for ragged rows if there are offsets."""
+    cdef const uint8_t* base = <uint8_t*>address(data)
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+    cdef Py_ssize_t n_rows = len(data) if offsets is None else len(offsets) - 1
+    cdef Py_ssize_t unit = data.nbytes // max(len(data), 1)
+    cdef uint64_t mask = (1 << int(2 * n_rows).bit_length()) - 1, slot
+    table = np.zeros(mask + 1, np.int32)  # A number plus one; zero is a free slot.
+    numbers, firsts = np.empty(n_rows, np.int32), np.empty(n_rows, np.intp)
+    cdef int32_t* slots = <int32_t*>address(table)
+    cdef int32_t* number_of = <int32_t*>address(numbers)
+    cdef Py_ssize_t* first_of = <Py_ssize_t*>address(firsts)
+    cdef Py_ssize_t row, count = 0
+    cdef Key key, other
+    with nogil:
+        for row in range(n_rows):
+            key = key_of(base, starts, unit, row)
+            slot = hash_key(key) & mask
+            while slots[slot]:
+                other = key_of(base, starts, unit, first_of[slots[slot] - 1])
+                if other.size == key.size and memcmp(other.data, key.data, key.size) == 0:
+                    break
+                slot = (slot + 1) & mask
+            else:
+                first_of[count] = row
+                count += 1
+                slots[slot] = <int32_t>count
+            number_of[row] = slots[slot] - 1
+    return numbers, firsts[:count].copy()
+
+
+def number_objects(list values):
+    """(numbers, distinct values) for hashable objects, compared by Python equality."""
+    numbers = np.empty(len(values), np.int32)
+    cdef int32_t* number_of = <int32_t*>address(numbers)
+    cdef dict seen = {}
+    cdef Py_ssize_t i
+    for i in range(len(values)):
+        number = seen.get(values[i])
+        if number is None:
+            number = seen[values[i]] = len(seen)
+        number_of[i] = number
+    return numbers, list(seen)
+
+
+def list_members(numbers, offsets):
+    """The rows in order of their number, by one counting pass."""
+    members, cursors = np.empty(len(numbers), np.int32), offsets.copy()
+    cdef const int32_t* number_of = <int32_t*>address(numbers)
+    cdef int32_t* rows = <int32_t*>address(members)
+    cdef Py_ssize_t* next_place = <Py_ssize_t*>address(cursors)
+    cdef Py_ssize_t row, n_rows = len(numbers)
+    with nogil:
+        for row in range(n_rows):
+            rows[next_place[number_of[row]]] = <int32_t>row
+            next_place[number_of[row]] += 1
+    return members
+
+
+cdef struct Key:
+    const uint8_t* data
+    Py_ssize_t size
+
+
+cdef inline Key key_of(
+    const uint8_t* base, const Py_ssize_t* starts, Py_ssize_t unit, Py_ssize_t row
+) noexcept nogil:
+    if starts == NULL:
+        return Key(base + row * unit, unit)
+    return Key(base + starts[row] * unit, (starts[row + 1] - starts[row]) * unit)
+
+
+cdef inline uint64_t hash_key(Key key) noexcept nogil:
+    cdef uint64_t state = key.size, word = 0
+    cdef Py_ssize_t i
+    for i in range(key.size // 8):
+        memcpy(&word, key.data + 8 * i, 8)
+        state = mix(state ^ word)
+    for i in range(key.size - key.size % 8, key.size):
+        word = word << 8 | key.data[i]
+    return mix(mix(state) + word)
+
+
+cdef inline uint64_t mix(uint64_t state) noexcept nogil:
+    # A product only carries upwards, and whole numbers as floats differ in their top bits alone.
+    state = (state ^ state >> 32) * 0x9E3779B97F4A7C15ULL
+    return state ^ state >> 29

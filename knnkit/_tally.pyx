@@ -1,0 +1,148 @@
+"""The loops behind seats and strategies, over ragged lists with one list for each query."""
+
+from libc.math cimport INFINITY, fabs
+
+from knnkit._core cimport address
+
+import numpy as np
+
+DRAW_TOLERANCE = 1e-12
+cdef double TOLERANCE = DRAW_TOLERANCE
+
+
+def share_seats(offsets, distances, counts, double k):
+    """The seats of each entry, which stands for `counts` rows, or for one if that is None."""
+    seats = np.empty(len(distances))
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+    cdef const double* distance = <double*>address(distances)
+    cdef const Py_ssize_t* count = <Py_ssize_t*>address(counts)
+    cdef double* seat = <double*>address(seats)
+    cdef Py_ssize_t n_queries = len(offsets) - 1, query, first, last, i
+    cdef double free, tied
+    with nogil:
+        for query in range(n_queries):
+            free, first = k, starts[query]
+            while first < starts[query + 1]:
+                tied, last = 0, first
+                while last < starts[query + 1] and distance[last] == distance[first]:
+                    seat[last] = count[last] if count else 1
+                    tied += seat[last]
+                    last += 1
+                if tied > free:
+                    for i in range(first, last):
+                        seat[i] = seat[i] * free / tied
+                free, first = max(free - tied, 0), last
+    return seats
+
+
+cdef struct Total:
+    Py_ssize_t query  # Whose total this is, counted from 1, so that nothing needs clearing.
+    double weight
+    double seats
+    double nearest
+
+
+def count_votes(neighbors, Py_ssize_t n_classes, probabilities):
+    """Each query's winning class. A zeroed matrix given as `probabilities` is filled in too."""
+    cdef Py_ssize_t n_queries = len(neighbors)
+    winners = np.empty(n_queries, np.intp)
+    totals = np.zeros(n_classes * sizeof(Total), np.uint8)
+    voted = np.empty(n_classes, np.intp)
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(neighbors.offsets)
+    cdef const Py_ssize_t* target = <Py_ssize_t*>address(neighbors.targets)
+    cdef const double* weight = <double*>address(neighbors.weights)
+    cdef const double* seat = <double*>address(neighbors.seats)
+    cdef const double* distance = <double*>address(neighbors.distances)
+    cdef double* shares = <double*>address(probabilities)
+    cdef Py_ssize_t* winner = <Py_ssize_t*>address(winners)
+    cdef Py_ssize_t* classes = <Py_ssize_t*>address(voted)
+    cdef Total* total = <Total*>address(totals)
+    cdef Py_ssize_t query, i, n_voted
+    with nogil:
+        for query in range(n_queries):
+            n_voted = 0
+            for i in range(starts[query], starts[query + 1]):
+                if total[target[i]].query != query + 1:
+                    total[target[i]] = Total(query + 1, 0, 0, distance[i])
+                    classes[n_voted] = target[i]
+                    n_voted += 1
+                total[target[i]].weight += weight[i]
+                total[target[i]].seats += seat[i]
+            winner[query] = elect(total, classes, n_voted)
+            if shares:
+                write_shares(total, classes, n_voted, shares + query * n_classes)
+    return winners
+
+
+cdef Py_ssize_t elect(Total* total, const Py_ssize_t* classes, Py_ssize_t count) noexcept nogil:
+    """Level the totals that draw for first place, and pick among them."""
+    cdef double most = 0, most_seats = 0, nearest = INFINITY, rank
+    cdef Py_ssize_t i, winner = -1
+    for i in range(count):
+        most = max(most, total[classes[i]].weight)
+        most_seats = max(most_seats, total[classes[i]].seats)
+    for i in range(count):
+        if total[classes[i]].weight < most * (1 - TOLERANCE):
+            continue
+        total[classes[i]].weight = most
+        # With a seat each at most, as with unique labels, the alphabet is no way to choose.
+        rank = total[classes[i]].nearest if most_seats <= 1 + TOLERANCE else 0
+        if winner < 0 or rank < nearest or (rank == nearest and classes[i] < winner):
+            winner, nearest = classes[i], rank
+    return winner
+
+
+cdef void write_shares(
+    const Total* total, const Py_ssize_t* classes, Py_ssize_t count, double* shares
+) noexcept nogil:
+    cdef double whole = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        whole += total[classes[i]].weight
+    for i in range(count):
+        shares[classes[i]] = total[classes[i]].weight / whole
+
+
+def weighted_medians(offsets, values, weights):
+    """The median of each list of sorted values, whose weights are all positive."""
+    cdef Py_ssize_t n_queries = len(offsets) - 1, query, i
+    medians = np.empty(n_queries)
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+    cdef const double* value = <double*>address(values)
+    cdef const double* weight = <double*>address(weights)
+    cdef double* median = <double*>address(medians)
+    cdef long double half, below  # Long sums must stay well inside the tolerance.
+    with nogil:
+        for query in range(n_queries):
+            half = 0
+            for i in range(starts[query], starts[query + 1]):
+                half += weight[i] / 2
+            i = starts[query]
+            below = weight[i]
+            while below < half * (1 - TOLERANCE):
+                i += 1
+                below += weight[i]
+            median[query] = value[i]
+            if fabs(below - half) <= half * TOLERANCE and value[i + 1] != value[i]:
+                median[query] = value[i] / 2 + value[i + 1] / 2
+    return medians
+
+
+def means_of_others(offsets, values):
+    """For each value, the mean of the rest of its list: by adding, as subtracting can cancel."""
+    means = np.empty(len(values))
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+    cdef const double* value = <double*>address(values)
+    cdef double* mean = <double*>address(means)
+    cdef Py_ssize_t group, i, n_others
+    cdef double before, after
+    for group in range(len(offsets) - 1):
+        before = after = 0
+        n_others = max(starts[group + 1] - starts[group] - 1, 1)
+        for i in range(starts[group], starts[group + 1]):
+            mean[i] = before
+            before += value[i] / n_others
+        for i in range(starts[group + 1] - 1, starts[group] - 1, -1):
+            mean[i] += after
+            after += value[i] / n_others
+    return means

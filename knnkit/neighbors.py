@@ -1,0 +1,290 @@
+"""The estimator."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+
+from knnkit import auto, parameters, ragged
+from knnkit.hits import Hits
+from knnkit.metric import Metric
+from knnkit.predictor import Predictor
+from knnkit.records.cells import object_array
+from knnkit.records.tables import materialized
+from knnkit.search import Wanted
+from knnkit.seats import Seating
+from knnkit.store import Request, Store
+from knnkit.strategies import Strategy, find_strategy
+from knnkit.targets import read_columns, read_target, stack_columns
+from knnkit.threads import count_threads
+
+
+class Neighbors(BaseEstimator):
+    """Exact k-nearest-neighbour search, classification and regression, under any metric.
+
+    Parameters
+    ----------
+    metric : str, Metric, callable or dict, default="auto"
+        A name; a name with options, such as "minkowski(p=3)"; a `Metric`; a function of two
+        records; or a dict from column to metric. "auto" chooses from the records.
+    n_neighbors : int or None, default=5
+        k. None, with a `radius`, means every row within it.
+    strategy : {"vote", "mean", "median"}, Strategy or None, default=None
+        How neighbours make a prediction. None votes, but refuses targets that look like amounts.
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        "distance" is proportional to 1/d, and exact matches, if any, alone count. A function
+        maps a matrix of distances, with a line for each query, to weights.
+    ties : {"share", "first"}, default="share"
+        Rows tied at the k-th place share the seats that are left, or the first rows take them.
+    p : float or None, default=None
+        The order of the Minkowski metric, 2 if not given.
+    scale : {"standard", "range"} or None, default=None
+        For vector metrics, divide each column's differences by its stored deviation or range.
+    radius : float or None, default=None
+        Rows farther than this do not count in a prediction.
+    fallback : object, default=None
+        The prediction when no row counts. Without one, that is an error.
+    class_weight : "balanced", dict or None, default=None
+        Multiplies the votes for each class.
+    algorithm : {"auto", "brute", "tree"}, default="auto"
+        Changes the speed, and never the result.
+    n_jobs : int or None, default=None
+        The number of threads. None is every usable core.
+
+    Attributes
+    ----------
+    metric_ : Metric
+        The fitted metric.
+    classes_ : ndarray, or a list of them if y has several columns
+        The sorted labels. Only for a vote.
+    n_samples_fit_ : int
+        The number of stored rows.
+    n_features_in_, feature_names_in_
+        The number and names of the columns that are used, where the records have columns.
+
+    Examples
+    --------
+    >>> towns = ["Villeneuve", "Villefranche", "Neustadt", "Darmstadt"]
+    >>> model = Neighbors("levenshtein", n_neighbors=1).fit(towns, ["FR", "FR", "DE", "DE"])
+    >>> model.predict(["Halberstadt"]).tolist()
+    ['DE']
+    >>> model.kneighbors(["Villenave"])
+    (array([[2.]]), array([[0]]))
+    """
+
+    def __init__(
+        self,
+        metric: Any = "auto",
+        n_neighbors: int | None = 5,
+        *,
+        strategy: str | Strategy | None = None,
+        weights: str | Callable[[np.ndarray], Any] = "uniform",
+        ties: str = "share",
+        p: float | None = None,
+        scale: str | None = None,
+        radius: float | None = None,
+        fallback: Any = None,
+        class_weight: str | dict[Any, float] | None = None,
+        algorithm: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.metric = metric
+        self.n_neighbors = n_neighbors
+        self.strategy = strategy
+        self.weights = weights
+        self.ties = ties
+        self.p = p
+        self.scale = scale
+        self.radius = radius
+        self.fallback = fallback
+        self.class_weight = class_weight
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Store a copy of the records, and their targets unless the model is only to search."""
+        self._seating()
+        parameters.check(strategy=self.strategy, algorithm=self.algorithm, n_jobs=self.n_jobs)
+        X = materialized(X)
+        options = {"p": self.p, "scale": self.scale}
+        metric = auto.metric_for(
+            X, self.metric, **{name: value for name, value in options.items() if value is not None}
+        )
+        records = metric.read(X)
+        Store.check_size(records)
+        if y is None:
+            store, predictor, flat = Store(metric, records), None, True
+        else:
+            columns, flat = read_columns(y, len(records))
+            strategy = find_strategy(deepcopy(self.strategy))
+            assert strategy is not None
+            asked = self.strategy is not None
+            targets = [read_target(each, strategy, asked, self.class_weight) for each in columns]
+            store = Store(metric, records, stack_columns(columns, flat))
+            predictor = Predictor(store, strategy, targets)
+            if auto.is_auto(self.metric):
+                auto.warn_of_traps(records, scaled=self.scale is not None)
+        # Nothing is assigned until nothing can fail.
+        self._store, self._predictor, self._flat_y = store, predictor, flat
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The prediction for each record. X=None predicts each stored row from the others."""
+        return stack_columns(self._supervised().predict(*self._prediction(X)), self._flat_y)
+
+    @available_if(lambda model: hasattr(find_strategy(model.strategy), "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        """Each class's share of the vote, in the order of `classes_`; a list for several targets."""
+        columns = self._supervised().predict_proba(*self._prediction(X))
+        return columns[0] if len(columns) == 1 else columns
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of a vote, with every column right, or else R²."""
+        predicted = self._supervised().predict(*self._prediction(X))
+        columns, _ = read_columns(y, len(predicted[0]))
+        if len(columns) != len(predicted):
+            raise ValueError(f"y has {len(columns)} columns. Pass {len(predicted)}, as at fit.")
+        if not self._supervised().strategy.classifies:
+            actual, predictions = np.column_stack(columns), np.column_stack(predicted)
+            return float(r2_score(actual, predictions, sample_weight=sample_weight))
+        right = [a.astype(object) == b for a, b in zip(columns, predicted, strict=True)]
+        return float(np.average(np.all(right, axis=0), weights=sample_weight))
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """(distances, indices) of each record's k nearest rows, by distance and then row number.
+
+        X=None searches for each stored row among the others. The `radius` plays no part.
+        """
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if k is None:
+            raise ValueError("n_neighbors is None. Pass one, or call radius_neighbors.")
+        parameters.check(n_neighbors=k)
+        hits = self._rows(X, Wanted(int(k)))
+        indices = hits.groups.reshape(-1, k)
+        return (hits.distances.reshape(-1, k), indices) if return_distance else indices
+
+    def radius_neighbors(
+        self, X: Any = None, radius: float | None = None, return_distance: bool = True
+    ) -> Any:
+        """(distances, indices) of the rows within the radius, nearest first: arrays of arrays."""
+        radius = self.radius if radius is None else radius
+        if radius is None:
+            raise ValueError("There is no radius. Pass one here, or to Neighbors.")
+        parameters.check(radius=radius)
+        hits = self._rows(X, Wanted(None, float(radius)))
+        indices = object_array(ragged.split(hits.offsets, hits.groups))
+        if not return_distance:
+            return indices
+        return object_array(ragged.split(hits.offsets, hits.distances)), indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> csr_matrix:
+        """A sparse matrix of records by stored rows: ones, or with mode="distance" distances."""
+        parameters.check(mode=mode)
+        distances, indices = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(indices.size)
+        offsets = np.arange(len(indices) + 1) * indices.shape[1]
+        return csr_matrix((values, indices.ravel(), offsets), (len(indices), self.n_samples_fit_))
+
+    @property
+    def metric_(self) -> Metric:
+        return self._fitted().metric
+
+    @property
+    def n_samples_fit_(self) -> int:
+        return self._fitted().n_rows
+
+    @property
+    def classes_(self) -> Any:
+        self._fitted()
+        if self._predictor is None or not self._predictor.strategy.classifies:
+            raise AttributeError("classes_ exists only for a vote that was fitted with labels.")
+        classes = [target.classes for target in self._predictor.targets]
+        return classes[0] if len(classes) == 1 else classes
+
+    @property
+    def n_features_in_(self) -> int:
+        n_columns = self._fitted().records.n_columns
+        if n_columns is None:
+            raise AttributeError("n_features_in_ exists only for records with columns.")
+        return n_columns
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = self._fitted().records.names
+        if not names or not all(isinstance(name, str) for name in names):
+            raise AttributeError("feature_names_in_ exists only for columns with names.")
+        return object_array(names)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_store")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        strategy = find_strategy(self.strategy)
+        if strategy is None or strategy.classifies:
+            tags.estimator_type, tags.classifier_tags = (
+                "classifier",
+                ClassifierTags(multi_label=True),
+            )
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+    def _fitted(self) -> Store:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This Neighbors instance is not fitted yet. Call fit first.")
+        return self._store
+
+    def _supervised(self) -> Predictor:
+        self._fitted()
+        if self._predictor is None:
+            raise ValueError(
+                "This model was fitted without y, so it only searches. Call fit(X, y)."
+            )
+        return self._predictor
+
+    def _seating(self) -> Seating:
+        k = self.n_neighbors
+        parameters.check(n_neighbors=k, radius=self.radius, ties=self.ties, weights=self.weights)
+        if k is None and self.radius is None:
+            raise ValueError("n_neighbors=None means every row within the radius. Give a radius.")
+        return Seating(k and int(k), self.ties == "share", self.weights)
+
+    def _prediction(self, X: Any) -> tuple[Request, Seating, list[Any]]:
+        seating = self._seating()
+        n_targets = len(self._supervised().targets)
+        fallbacks = [self.fallback] * n_targets
+        if not self._flat_y and isinstance(self.fallback, list | tuple | np.ndarray):
+            fallbacks = list(self.fallback)
+            if len(fallbacks) != n_targets:
+                raise ValueError(f"fallback has {len(fallbacks)} values. Give 1 or {n_targets}.")
+        radius = inf if self.radius is None else float(self.radius)
+        return self._request(X, Wanted(seating.k, radius, seating.shares_ties)), seating, fallbacks
+
+    def _request(self, X: Any, wanted: Wanted) -> Request:
+        store = self._fitted()
+        parameters.check(algorithm=self.algorithm, n_jobs=self.n_jobs)
+        if wanted.k is not None and wanted.k > store.n_rows - (X is None):
+            others = f", which leaves {store.n_rows - 1} besides each row" if X is None else ""
+            raise ValueError(
+                f"n_neighbors = {wanted.k}, but the model stores n_samples_fit = {store.n_rows} "
+                f"rows{others}. Lower n_neighbors, or fit on more rows."
+            )
+        queries = None if X is None else store.records.read_queries(materialized(X))
+        return Request(queries, wanted, self.algorithm, count_threads(self.n_jobs))
+
+    def _rows(self, X: Any, wanted: Wanted) -> Hits:
+        return self._fitted().find_rows(self._request(X, wanted))

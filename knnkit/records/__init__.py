@@ -1,0 +1,9 @@
+"""Turn what users pass into packed records, or say what is wrong with it."""
+
+from knnkit.records.base import Records
+from knnkit.records.kinds import kind_of
+from knnkit.records.objects import Objects
+from knnkit.records.strings import Strings
+from knnkit.records.vectors import Vectors
+
+__all__ = ["Objects", "Records", "Strings", "Vectors", "kind_of"]

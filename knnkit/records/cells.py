@@ -1,0 +1,60 @@
+"""Single values: which are missing or numbers, and how errors point at them."""
+
+import reprlib
+from collections.abc import Hashable
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+NUMBER_TYPES = (Real, Decimal, np.bool_)
+FLOAT_TYPES = (float, np.floating, Decimal)
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT and pandas' NA."""
+    if isinstance(value, (*FLOAT_TYPES, np.datetime64, np.timedelta64)):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
+def is_infinite(value: Any) -> bool:
+    return isinstance(value, FLOAT_TYPES) and abs(value) == np.inf
+
+
+def find_missing(values: np.ndarray) -> np.ndarray:
+    """A mask of the missing values in a column."""
+    if values.dtype != object:
+        return np.asarray(values != values)
+    if set(map(type, values)) <= {str, int, bool, set, frozenset}:
+        return np.zeros(len(values), bool)
+    return np.fromiter(map(is_missing, values), bool, len(values))
+
+
+def object_array(values: list[Any]) -> np.ndarray:
+    """One dimension of objects, even where they are sequences of equal length."""
+    return np.fromiter(values, object, len(values))
+
+
+def place(row: int, column: Hashable | None = None) -> str:
+    return f"row {row}" if column is None else f"row {row}, column {column!r}"
+
+
+def show(value: Any) -> str:
+    """A short form of a value, for an error message."""
+    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def unusable(value: Any, row: int, column: Hashable | None = None) -> ValueError:
+    """The error for a missing or infinite value."""
+    if is_missing(value):
+        shown = "NaN" if isinstance(value, FLOAT_TYPES) else str(value)
+        return ValueError(
+            f"X has a missing value ({shown}) at {place(row, column)}. Fill it in or drop the "
+            'row; in a table, metric="mixed" accepts missing values.'
+        )
+    return ValueError(
+        f"X has an infinity, or a number too large for float64, at {place(row, column)}. "
+        "Replace it or drop the row."
+    )

@@ -1,0 +1,78 @@
+"""Tell what kind of records, or of column, the user has passed."""
+
+from collections.abc import Hashable, Set
+from datetime import date, timedelta
+from typing import Any, Literal
+
+import numpy as np
+from scipy.sparse import issparse
+
+from knnkit.records.cells import NUMBER_TYPES, find_missing, object_array
+from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_batch
+
+Kind = Literal["vectors", "strings", "sets", "categories", "mixed", "objects"]
+ColumnKind = Literal["number", "flag", "date", "text", "set", "list", "category"]
+
+FREE_TEXT_VALUES = 20  # A text column with no more distinct values than this is categories.
+
+_DTYPE_KINDS: dict[str, ColumnKind] = {"b": "flag", "M": "date", "m": "date"}
+_CELL_KINDS: list[tuple[Any, ColumnKind]] = [
+    (bool | np.bool_, "flag"),
+    (NUMBER_TYPES, "number"),
+    (str, "text"),
+    (Set, "set"),
+    (list | np.ndarray, "list"),
+    (date | timedelta | np.datetime64, "date"),
+]
+_ONE_COLUMN: dict[ColumnKind, Kind] = {"number": "vectors", "text": "strings", "set": "sets"}
+
+
+def kind_of(X: Any) -> Kind:
+    """The kind of a batch of records; "objects" if it is none of the others."""
+    check_batch(X)
+    if issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biufc"):
+        return "sets" if X.dtype == bool else "vectors"
+    table = as_table(X)
+    if table is None:
+        items = as_list(X, "records")
+        if items and isinstance(items[0], ROW_TYPES):
+            return "objects"
+        return _ONE_COLUMN.get(_kind_of_values(object_array(items)), "objects")
+    kinds = [column_kind(table, label) for label in table.labels]
+    if set(kinds) == {"flag"}:
+        return "sets"
+    if set(kinds) <= {"number", "flag"}:
+        return "vectors"
+    if len(kinds) == 1 and kinds[0] in _ONE_COLUMN:
+        return _ONE_COLUMN[kinds[0]]
+    if set(kinds) <= {"text", "flag", "category"} and not any(
+        is_free_text(table, label)
+        for label, kind in zip(table.labels, kinds, strict=True)
+        if kind == "text"
+    ):
+        return "categories"
+    return "mixed"
+
+
+def column_kind(table: Table, label: Hashable) -> ColumnKind:
+    kind = _kind_of_values(table.column(label))
+    return "category" if kind == "number" and table.is_categorical(label) else kind
+
+
+def is_free_text(table: Table, label: Hashable) -> bool:
+    """Whether a text column has many distinct values, which are over half of its rows."""
+    values = table.column(label)
+    n_distinct = sum(isinstance(value, str) for value in set(values))
+    return n_distinct > max(FREE_TEXT_VALUES, len(values) / 2)
+
+
+def _kind_of_values(values: np.ndarray) -> ColumnKind:
+    if values.dtype != object:
+        return _DTYPE_KINDS.get(values.dtype.kind, "number")
+    types = set(map(type, values))
+    if len(types) > 1:
+        types = set(map(type, values[~find_missing(values)]))
+    for accepted, kind in _CELL_KINDS:
+        if types and all(issubclass(found, accepted) for found in types):
+            return kind
+    return "category"

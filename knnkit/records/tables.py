@@ -1,0 +1,165 @@
+"""See data frames, 2-D arrays, and lists of rows or dicts as columns."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy.sparse import issparse
+
+from knnkit.records.cells import object_array, show
+
+ROW_TYPES = (list, tuple, np.ndarray)
+
+
+class Table:
+    """A view of a user's table. `source` is a Narwhals frame, a 2-D array or a list of dicts."""
+
+    def __init__(self, source: Any, names: list[Hashable] | None) -> None:
+        self.source, self.names = source, names
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The columns' names, or their numbers if they have none."""
+        return list(range(self.source.shape[1])) if self.names is None else self.names
+
+    def select(self, labels: list[Hashable]) -> "Table":
+        if labels == self.labels:
+            return self
+        present = set(self.labels)
+        absent = [label for label in labels if label not in present]
+        # A key that every dict leaves out is a missing value, unless no key is known at all.
+        if absent and not (isinstance(self.source, list) and len(absent) < len(labels)):
+            raise ValueError(
+                f"X has no column {', '.join(map(repr, absent[:10]))}; its columns are "
+                f"{show(self.labels)}. Add or rename the column."
+            )
+        return Table(self.source, labels)
+
+    def column(self, label: Any) -> np.ndarray:
+        """An array of numbers, booleans or dates where that is exact, and else of objects."""
+        if isinstance(self.source, list):
+            return object_array([record.get(label) for record in self.source])
+        if isinstance(self.source, np.ndarray):
+            values = self.source[:, label]
+            return values if values.dtype.kind in "biufMmO" else values.astype(object)
+        return series_values(self.source.get_column(label))
+
+    def is_categorical(self, label: Any) -> bool:
+        """Whether the frame itself declares the column to be categories."""
+        return isinstance(self.source, nw.DataFrame) and isinstance(
+            self.source.get_column(label).dtype, nw.Categorical | nw.Enum
+        )
+
+    def to_array(self) -> np.ndarray:
+        """Rows by columns: numbers if the columns are all numbers, and else objects."""
+        if self.names is None:
+            return np.asarray(self.source)
+        columns = [self.column(label) for label in self.labels]
+        if not columns:
+            return np.empty((len(self), 0))
+        if all(column.dtype.kind in "biuf" for column in columns):
+            return np.array(columns).T
+        return np.array([object_array(list(column)) for column in columns]).T
+
+
+def series_values(series: Any) -> np.ndarray:
+    dtype = series.dtype
+    # With a null among them, integers would become floats and lose their low digits.
+    if dtype.is_float() or (
+        (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count()
+    ):
+        return np.asarray(series.to_numpy())
+    if dtype.is_temporal() and (values := series.to_numpy()).dtype.kind in "Mm":
+        return np.asarray(values)
+    return object_array(series.to_list())
+
+
+def named_table(X: Any) -> Table | None:
+    """X as a table, if it is a data frame or a list of dicts."""
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, list | tuple):
+        if not (X and isinstance(X[0], Mapping) and all(isinstance(row, Mapping) for row in X)):
+            return None
+        return Table(list(X), list(dict.fromkeys(key for row in X for key in row)))
+    if isinstance(X, np.ndarray):
+        return None
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame. Pass X.collect().")
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return Table(frame, list(frame.columns)) if isinstance(frame, nw.DataFrame) else None
+
+
+def as_table(X: Any) -> Table | None:
+    """X as a table, if it is one: named, a 2-D array, or a list of equally long rows."""
+    if (table := named_table(X)) is not None:
+        return table
+    if isinstance(X, list | tuple):
+        if not X or not all(isinstance(row, ROW_TYPES) for row in X):
+            return None
+        if len(set(map(len, X))) > 1:
+            return None
+        cells = object_array([cell for row in X for cell in row])
+        return Table(cells.reshape(len(X), len(X[0])), None)
+    if getattr(X, "ndim", 2) == 2 and hasattr(X, "__array__"):
+        array = unmasked(X)
+        return Table(array, None) if array.ndim == 2 else None
+    return None
+
+
+def unmasked(X: Any) -> np.ndarray:
+    """X as a plain array, with None for what a masked array hides."""
+    if np.ma.is_masked(X):
+        return np.where(np.ma.getmaskarray(X), None, np.asarray(X, object))
+    return np.asarray(X)
+
+
+def materialized(X: Any) -> Any:
+    """X in a form that can be read more than once."""
+    return list(X) if isinstance(X, Iterator) else X
+
+
+def check_batch(X: Any) -> None:
+    """Refuse what is one record, or no records, rather than a batch of them."""
+    if isinstance(X, list | tuple | Table) or issparse(X):
+        return
+    if isinstance(X, str | bytes | Set | Mapping):
+        raise TypeError(
+            f"X is a single {type(X).__name__}, {show(X)}, and not a batch of records. "
+            f"Pass a list, such as [{show(X)}]."
+        )
+    if getattr(X, "ndim", None) == 0 or not (
+        isinstance(X, Iterable) or hasattr(X, "__array__") or hasattr(X, "columns")
+    ):
+        raise TypeError(f"X is {show(X)}. Pass a list, an array or a data frame of records.")
+
+
+def as_list(X: Any, kind: str) -> list[Any]:
+    """The items of a list, an array, a Series or a table of one column."""
+    check_batch(X)
+    if isinstance(X, list):
+        return X
+    if issparse(X):
+        raise TypeError(f"X is a sparse matrix, but the metric compares {kind}. Pass a list.")
+    if isinstance(X, Table) or getattr(X, "ndim", 1) == 2:
+        table = as_table(X)
+        assert table is not None
+        if len(table.labels) != 1:
+            raise ValueError(
+                f"X has {len(table.labels)} columns, but the metric compares {kind}. Pass one "
+                "column, or give each its own metric with metric={column: metric, ...}."
+            )
+        X = table.column(table.labels[0])
+    return list(X.tolist() if hasattr(X, "tolist") else X)
+
+
+def check_width(found: int, expected: int) -> None:
+    if found != expected:
+        raise ValueError(
+            f"X has {found} features, but Neighbors is expecting {expected} features as input. "
+            "Pass the same columns as the stored rows have."
+        )

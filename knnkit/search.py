@@ -1,0 +1,106 @@
+"""Run a search: plan batches and threads, and hand each batch's hits to a consumer."""
+
+from collections.abc import Callable
+from math import ceil, inf
+from typing import NamedTuple, TypeVar
+
+from knnkit import threads
+from knnkit._collectors import Radius, TooManyHits, TopK, TopKWithTies
+from knnkit._core import Collector, Index
+from knnkit.hits import HIT_BUDGET, Hits
+from knnkit.metric import Metric
+from knnkit.records import Records
+
+Result = TypeVar("Result")
+
+THREAD_COST = 150_000  # Nanoseconds of work that repay waking a thread.
+BATCH_COST = 2_000_000  # Nanoseconds of work that hide the setting up of a batch.
+BATCHES_PER_THREAD = 4  # So that threads finish together although queries differ in cost.
+
+
+class Wanted(NamedTuple):
+    """The k nearest groups within the radius (all, without k), and maybe those tied with them."""
+
+    k: int | None
+    radius: float = inf
+    ties: bool = False
+
+    def collector(self, n_queries: int) -> Collector:
+        if self.k is None:
+            return Radius(n_queries, self.radius, HIT_BUDGET)
+        if self.ties:
+            return TopKWithTies(n_queries, self.radius, self.k, HIT_BUDGET)
+        return TopK(n_queries, self.radius, self.k)
+
+
+class Job(NamedTuple):
+    """What `Index.route` is told. The queries are as read, not yet encoded."""
+
+    queries: Records
+    wanted: Wanted
+    n_threads: int
+
+
+class Search:
+    """One job on one index. `n_scored` counts the exact distances that it has computed."""
+
+    def __init__(self, metric: Metric, rows: Records, index: Index, job: Job) -> None:
+        self.metric, self.rows, self.job = metric, rows, job
+        self.index = index.route(job)
+        self._scored: list[int] = []
+        k = job.wanted.k or 1
+        self._batch_limit = max(1, min(self.index.batch_size, HIT_BUDGET // k))
+
+    @property
+    def n_scored(self) -> int:
+        return sum(self._scored)
+
+    def run(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
+        """Call `consume(queries, hits)` on each batch, in any thread; list its results in order."""
+        n_queries = len(self.job.queries)
+        cost = n_queries * self.index.cost
+        n_threads = max(1, int(min(self.job.n_threads, cost / THREAD_COST)))
+        n_parts = n_threads if self.index.splits_rows and n_queries < 4 * n_threads else 1
+        n_threads //= n_parts
+        rounds = ceil(n_queries / (n_threads * self._batch_limit))
+        if n_threads > 1:
+            rounds = max(rounds, int(min(BATCHES_PER_THREAD, cost / (n_threads * BATCH_COST))))
+        size = ceil(n_queries / (n_threads * rounds))
+
+        def work(start: int) -> list[Result]:
+            results = []
+            end = min(start + size, n_queries)
+            while start < end:
+                batch = slice(start, min(start + self._batch_limit, end))
+                try:
+                    hits = self._find(batch, n_parts)
+                except TooManyHits:
+                    self._batch_limit = max(1, (batch.stop - start) // 4)
+                    continue
+                results.append(consume(batch, hits))
+                start = batch.stop
+            return results
+
+        done = threads.run(work, range(0, n_queries, size), n_threads)
+        return [result for results in done for result in results]
+
+    def _find(self, batch: slice, n_parts: int) -> Hits:
+        queries = self.job.queries
+        if batch.stop - batch.start < len(queries):
+            queries = queries.take(batch)
+        queries = self.metric.encode(queries, self.rows)
+        wanted = self.job.wanted
+
+        def find_part(part: int) -> Hits:
+            collector = wanted.collector(len(queries))
+            scorer = self.metric.scorer(queries, self.rows)
+            self.index.search(queries, scorer, collector, part, n_parts)
+            self._scored.append(collector.n_scored)
+            return Hits(*collector.finish())
+
+        if n_parts == 1:
+            return find_part(0)
+        hits = Hits.merge(threads.run(find_part, range(n_parts), n_parts))
+        if wanted.k is None:
+            return hits
+        return hits.through(wanted.k, None) if wanted.ties else hits.first(wanted.k)

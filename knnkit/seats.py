@@ -1,0 +1,112 @@
+"""Decide which rows count for each query, and how much."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnkit import ragged
+from knnkit._tally import share_seats
+from knnkit.groups import Groups
+from knnkit.hits import Hits
+from knnkit.strategies import Neighborhoods, Pool
+from knnkit.targets import Target
+
+
+class Seating(NamedTuple):
+    """The k seats (one for every hit, without k), how ties take them, and how they are weighted."""
+
+    k: int | None
+    shares_ties: bool
+    weights: str | Callable[[np.ndarray], Any]
+
+    @property
+    def can_pool(self) -> bool:
+        # Taking the first rows, or weighting by the user's function, tells a group's rows apart.
+        return (self.shares_ties or self.k is None) and not callable(self.weights)
+
+    def neighborhoods(
+        self,
+        hits: Hits,
+        own_rows: np.ndarray | None,
+        groups: Groups | None,
+        target: Target,
+        pool: Pool | None,
+    ) -> Iterator[Neighborhoods]:
+        """Some queries at a time. A query for which no row counts has an empty list."""
+        if groups is not None and self.k is not None and self.shares_ties:
+            hits = hits.through(self.k + (own_rows is not None), groups)
+        if pool is None or not len(hits.groups):
+            for rows in hits.rows(groups, None if self.shares_ties else self.k, own_rows):
+                yield self._weigh(rows, target.values[rows.groups], None, target)
+            return
+        for queries, entries in hits.expand(pool.offsets):
+            targets, counts = pool.targets[entries.groups], pool.counts[entries.groups]
+            if own_rows is not None:
+                rows = entries.per_entry(own_rows[queries])
+                own = entries.groups == pool.entry_of_row[rows]
+                counts -= own
+                if pool.target_without_row is not None:
+                    targets[own] = pool.target_without_row[rows[own]]
+            yield self._weigh(entries, targets, counts, target)
+
+    def _weigh(
+        self, hits: Hits, targets: np.ndarray, counts: np.ndarray | None, target: Target
+    ) -> Neighborhoods:
+        seats = share_seats(hits.offsets, hits.distances, counts, self.k or np.inf)
+        seated = _counting(Neighborhoods(hits.offsets, targets, seats, seats, hits.distances))
+        if self.weights == "uniform" and target.class_weights is None:
+            return seated
+        weights = seated.seats
+        if callable(self.weights):
+            weights = weights * _by_function(self.weights, seated)
+        elif self.weights == "distance":
+            weights = weights * _by_inverse_distance(seated)
+        if target.class_weights is not None:
+            weights = weights * target.class_weights[seated.targets]
+        return _counting(
+            Neighborhoods(seated.offsets, seated.targets, weights, seated.seats, seated.distances)
+        )
+
+
+def _counting(neighbors: Neighborhoods) -> Neighborhoods:
+    """Only the entries that have weight."""
+    if neighbors.weights.all():
+        return neighbors
+    kept = neighbors.weights > 0
+    return Neighborhoods(
+        ragged.offsets_of(kept)[neighbors.offsets],
+        neighbors.targets[kept],
+        neighbors.weights[kept],
+        neighbors.seats[kept],
+        neighbors.distances[kept],
+    )
+
+
+def _by_inverse_distance(neighbors: Neighborhoods) -> np.ndarray:
+    """nearest / d: proportional to 1 / d but never overflowing, and 0 past an exact match."""
+    distances = neighbors.distances
+    nearest = distances[neighbors.offsets[:-1].repeat(ragged.lengths_of(neighbors.offsets))]
+    return np.divide(nearest, distances, out=np.ones(len(distances)), where=distances > nearest)
+
+
+def _by_function(function: Callable[[np.ndarray], Any], neighbors: Neighborhoods) -> np.ndarray:
+    """As in scikit-learn, the function gets a matrix with a line for each query."""
+    weights = np.empty(len(neighbors.distances))
+    lengths = ragged.lengths_of(neighbors.offsets)
+    for length in np.unique(lengths[lengths > 0]):
+        entries = neighbors.offsets[:-1][lengths == length, None] + np.arange(length)
+        given = np.asarray(function(neighbors.distances[entries]), np.float64)
+        if given.shape != entries.shape or not (given >= 0).all():
+            found = f"the shape {given.shape}" if given.shape != entries.shape else given.min()
+            raise ValueError(
+                f"The weights function returned {found} for distances of shape {entries.shape}. "
+                "Return a weight of zero or more for each distance."
+            )
+        # As with 1 / d at distance 0, infinite weights alone count.
+        infinite = np.isinf(given)
+        given = np.where(infinite.any(axis=1, keepdims=True), infinite, given)
+        # A power of two rescales exactly, and keeps sums of huge or tiny weights in range.
+        exponents = np.frexp(given.max(axis=1, keepdims=True))[1]
+        weights[entries] = np.ldexp(given, np.where(abs(exponents) > 500, -exponents, 0))
+    return weights

@@ -1,0 +1,137 @@
+"""The stored rows under a fitted metric: what a model searches."""
+
+import os
+from collections.abc import Callable
+from threading import RLock
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from knnkit import ragged
+from knnkit._core import MAX_ROWS, Index, Scorer
+from knnkit.groups import find_groups
+from knnkit.hits import HIT_BUDGET, Hits
+from knnkit.metric import Metric
+from knnkit.records import Records
+from knnkit.search import Job, Search, Wanted
+
+Result = TypeVar("Result")
+
+# Takes a batch's hits and, when stored rows are the queries, each query's own row number.
+Consumer = Callable[[Hits, np.ndarray | None], Result]
+
+
+class Request(NamedTuple):
+    """A search to run. Queries of None are the stored rows, each among the others."""
+
+    queries: Records | None
+    wanted: Wanted
+    algorithm: str
+    n_threads: int
+
+
+class Store:
+    """Records and learnt values are state. Encodings and indexes are derived, and never pickled."""
+
+    def __init__(self, metric: Metric, records: Records, y: np.ndarray | None = None) -> None:
+        self.n_rows = len(records)
+        self.groups = find_groups(records)
+        self.records = records if self.groups is None else records.take(self.groups.first_rows)
+        self.metric = metric
+        self._derive()
+        if self.encoded is self.records or self.groups is None:
+            metric.fit(self.encoded if self.groups is None else records, y)
+        else:
+            metric.fit(self.encoded.take(self.groups.of_row), y)
+
+    @staticmethod
+    def check_size(records: Records) -> None:
+        if not len(records):
+            raise ValueError(
+                "X has no rows (0 samples), while a minimum of 1 is required. Pass some records."
+            )
+        if len(records) > MAX_ROWS:
+            raise ValueError(f"X has {len(records):,} rows. Pass at most {MAX_ROWS:,}.")
+
+    def _derive(self) -> None:
+        self.encoded = self.metric.encode(self.records)
+        self._indexes: dict[str, Index] = {}
+        self._locks: dict[int, RLock] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("n_rows", "groups", "records", "metric")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._derive()
+
+    def scorer(self, queries: Records) -> Scorer:
+        return self.metric.scorer(self.metric.encode(queries, self.encoded), self.encoded)
+
+    def plan(self, request: Request) -> Search:
+        """A search among the groups, with whatever index it needs built."""
+        queries, wanted, algorithm, n_threads = request
+        if wanted.k is not None:
+            # A stored row finds itself too, which takes one more place.
+            wanted = wanted._replace(k=min(wanted.k + (queries is None), len(self.records)))
+        job = Job(
+            self.records if queries is None else queries,
+            wanted,
+            n_threads if self.metric.releases_gil else 1,
+        )
+        # One lock for each process: a fork may copy one that another thread holds.
+        with self._locks.setdefault(os.getpid(), RLock()):
+            if algorithm not in self._indexes:
+                self._indexes[algorithm] = self.metric.index(self.encoded, algorithm)
+            return Search(self.metric, self.encoded, self._indexes[algorithm], job)
+
+    def find_rows(self, request: Request) -> Hits:
+        """Each query's wanted rows, rather than groups."""
+
+        def consume(hits: Hits, own_rows: np.ndarray | None) -> list[Hits]:
+            return list(hits.rows(self.groups, request.wanted.k, own_rows))
+
+        batches, places = self.search(request, consume)
+        hits = Hits.concatenate([part for parts in batches for part in parts])
+        return hits if places is None else hits.take(places)
+
+    def search(
+        self, request: Request, consume: Consumer[Result]
+    ) -> tuple[list[Result], np.ndarray | None]:
+        """What `consume` makes of each batch, and where each query lies among those batches.
+
+        The places are None if the batches hold every query once, in order.
+        """
+        queries = request.queries
+        if queries is None:
+            return self._search_stored(self.plan(request), consume)
+        if not len(queries):
+            no_hits = Hits(np.zeros(1, np.intp), np.empty(0, np.intp), np.empty(0))
+            return [consume(no_hits, None)], None
+        # Where rows repeat, queries are likely to.
+        repeats = find_groups(queries) if self.groups is not None and len(queries) > 64 else None
+        if repeats is not None:
+            request = request._replace(queries=queries.take(repeats.first_rows))
+        results = self.plan(request).run(lambda _, hits: consume(hits, None))
+        return results, None if repeats is None else repeats.of_row
+
+    def _search_stored(
+        self, search: Search, consume: Consumer[Result]
+    ) -> tuple[list[Result], np.ndarray | None]:
+        groups = self.groups
+        if groups is None:
+            return search.run(lambda rows, hits: consume(hits, np.r_[rows])), None
+
+        def consume_rows(batch: slice, hits: Hits) -> list[Result]:
+            rows = groups.rows[groups.offsets[batch.start] : groups.offsets[batch.stop]]
+            queries = groups.of_row[rows] - batch.start
+            offsets = ragged.offsets_of(ragged.lengths_of(hits.offsets)[queries])
+            return [
+                consume(hits.take(queries[some]), rows[some])
+                for some in ragged.batches(offsets, HIT_BUDGET)
+            ]
+
+        results = [result for results in search.run(consume_rows) for result in results]
+        places = np.empty(self.n_rows, np.intp)
+        places[groups.rows] = np.arange(self.n_rows)
+        return results, places
