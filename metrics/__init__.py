@@ -1,0 +1,16 @@
+"""The built-in metrics. Each registers itself, as any plugin does."""
+
+from knnkit.metrics.strings import Jaro, JaroWinkler, Levenshtein
+from knnkit.metrics.vectors import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski, SqEuclidean
+
+__all__ = [
+    "Chebyshev",
+    "Cosine",
+    "Euclidean",
+    "Jaro",
+    "JaroWinkler",
+    "Levenshtein",
+    "Manhattan",
+    "Minkowski",
+    "SqEuclidean",
+]

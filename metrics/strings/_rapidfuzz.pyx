@@ -1,0 +1,126 @@
+"""Score packed strings through RapidFuzz's C API, without the GIL."""
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport SIZE_MAX
+from rapidfuzz cimport (
+    RF_SCORER_FLAG_RESULT_F64,
+    RF_UINT8,
+    RF_UINT16,
+    RF_UINT32,
+    SCORER_STRUCT_VERSION,
+    RF_Error,
+    RF_Kwargs,
+    RF_Scorer,
+    RF_ScorerFlags,
+    RF_ScorerFunc,
+    RF_String,
+    RF_StringType,
+)
+
+from knnkit._core cimport Scorer, address, row_t
+
+# RapidFuzz rounds a fractional cutoff on its way in, so it gets a slightly looser one.
+cdef double CUTOFF_SLACK = 1e-6
+
+
+cdef struct Packed:
+    char* letters
+    const Py_ssize_t* offsets
+    Py_ssize_t width
+    RF_StringType kind
+
+
+@cython.final
+cdef class RapidFuzzScorer(Scorer):
+    """`function` is one of RapidFuzz's distances: a count, or a fraction from 0 to 1."""
+
+    cdef object owners
+    cdef Packed queries, rows
+    cdef RF_Scorer* api
+    cdef RF_Kwargs options
+    cdef RF_ScorerFunc prepared
+    cdef bint gives_fractions
+
+    def __init__(self, function, dict options, queries, rows):
+        self.owners = function, queries, rows
+        self.queries, self.rows = packed(queries), packed(rows)
+        capsule = getattr(function, "_RF_Scorer", None)
+        self.api = NULL if capsule is None else <RF_Scorer*>PyCapsule_GetPointer(capsule, NULL)
+        if self.api == NULL or self.api.version != SCORER_STRUCT_VERSION:
+            raise ImportError(
+                "The installed RapidFuzz lacks the C API that knnkit was built against. "
+                "Install a compiled build of RapidFuzz 4, then reinstall knnkit."
+            )
+        if self.api.kwargs_init:
+            self.api.kwargs_init(&self.options, options)
+        cdef RF_ScorerFlags flags = self.api.scorer_flags
+        if self.api.get_scorer_flags:
+            self.api.get_scorer_flags(&self.options, &flags)
+        self.gives_fractions = flags.flags & RF_SCORER_FLAG_RESULT_F64
+
+    def __dealloc__(self):
+        self.release_query()
+        if self.options.release_context:
+            self.options.release_context(self.options.context)
+
+    cdef void release_query(self) noexcept nogil:
+        if self.prepared.release_context:
+            self.prepared.release_context(self.prepared.context)
+        self.prepared.release_context = NULL
+
+    cdef int prepare(self, Py_ssize_t query) except -1 nogil:
+        cdef RF_String text = string_at(&self.queries, query)
+        cdef RF_ScorerFunc prepared
+        cdef RF_Error error
+        self.release_query()
+        if not self.api.scorer_func_init(&prepared, &self.options, 1, &text, &error):
+            return fail(&error)
+        self.prepared = prepared
+        return 0
+
+    cdef int score(
+        self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
+    ) except -1 nogil:
+        cdef RF_ScorerFunc* query = &self.prepared
+        cdef double most_fraction = min(cutoff + CUTOFF_SLACK, 1)
+        cdef size_t most_edits = <size_t>cutoff if cutoff < 1e18 else SIZE_MAX, edits
+        cdef RF_String text
+        cdef RF_Error error
+        cdef Py_ssize_t i
+        for i in range(count):
+            text = string_at(&self.rows, rows[i])
+            if self.gives_fractions:
+                if not query.call.f64(query, &text, 1, most_fraction, 1, distances + i, &error):
+                    return fail(&error)
+            else:
+                if not query.call.sizet(query, &text, 1, most_edits, SIZE_MAX, &edits, &error):
+                    return fail(&error)
+                distances[i] = edits
+        return 0
+
+
+cdef Packed packed(strings) except *:
+    cdef Py_ssize_t width = strings.letters.itemsize
+    return Packed(
+        <char*>address(strings.letters),
+        <Py_ssize_t*>address(strings.offsets),
+        width,
+        RF_UINT8 if width == 1 else RF_UINT16 if width == 2 else RF_UINT32,
+    )
+
+
+cdef inline RF_String string_at(const Packed* strings, Py_ssize_t row) noexcept nogil:
+    cdef RF_String text
+    text.release_context, text.context = NULL, NULL
+    text.kind = strings.kind
+    text.data = strings.letters + strings.offsets[row] * strings.width
+    text.length = strings.offsets[row + 1] - strings.offsets[row]
+    return text
+
+
+cdef int fail(RF_Error* error) except -1 with gil:
+    error.raise_error(error)
+    if error.release_context:
+        error.release_context(error.context)
+    return -1

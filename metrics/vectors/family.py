@@ -1,0 +1,120 @@
+"""The metrics on vectors: the Minkowski family, and cosine."""
+
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+
+from knnkit._core import Index, Scorer
+from knnkit.metric import Metric, is_number
+from knnkit.metrics.vectors.scaling import learn_scaling
+from knnkit.metrics.vectors.scan import Scan
+from knnkit.records import Vectors
+from knnkit.registry import register_metric
+from knnkit.simd import kernel
+
+SCORERS = "knnkit.metrics.vectors._scorers"
+
+
+class VectorMetric(Metric):
+    """A metric on rows of numbers. `scale` is None, "standard" or "range"."""
+
+    kinds = ("vectors",)
+    releases_gil = True
+    centres_: np.ndarray | None = None
+    scales_: np.ndarray | None = None
+
+    def __init__(self, *, scale: str | None = None) -> None:
+        self.scale = scale
+
+    def check_options(self) -> None:
+        is_known = self.scale is None or (
+            isinstance(self.scale, str) and self.scale in ("standard", "range")
+        )
+        self.require("scale", is_known, 'None, "standard" or "range"')
+
+    def read(self, X: Any) -> Vectors:
+        return Vectors.read(X)
+
+    def fit(self, X: Vectors, y: np.ndarray | None = None) -> Self:
+        self.centres_, self.scales_ = (
+            (None, None) if self.scale is None else learn_scaling(X.values, self.scale)
+        )
+        return self
+
+    def index(self, rows: Vectors, algorithm: str) -> Index:
+        return Scan(self, rows)
+
+
+class Norm(VectorMetric):
+    """The p-th root of the sum of |difference| ** p."""
+
+    p: float
+    takes_root = True
+
+    def scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
+        return kernel(SCORERS).NormScorer(
+            queries.values, rows.values, self.scales_, self.p, self.takes_root
+        )
+
+    def span(self, rows: Vectors) -> float:
+        """The diagonal of the box around the stored rows: for one column, its range."""
+        low, high = rows.values.min(axis=0, keepdims=True), rows.values.max(axis=0, keepdims=True)
+        diagonal = np.empty((1, 1))
+        self.scorer(Vectors(low), Vectors(high)).fill(diagonal)
+        return float(diagonal[0, 0])
+
+
+@register_metric("euclidean", aliases=["l2"])
+class Euclidean(Norm):
+    """The straight-line distance."""
+
+    p = 2
+
+
+@register_metric("sqeuclidean")
+class SqEuclidean(Norm):
+    """The sum of the squared differences."""
+
+    p = 2
+    takes_root = False
+
+
+@register_metric("manhattan", aliases=["l1", "cityblock"])
+class Manhattan(Norm):
+    """The sum of the absolute differences."""
+
+    p = 1
+
+
+@register_metric("chebyshev")
+class Chebyshev(Norm):
+    """The largest absolute difference."""
+
+    p = inf
+
+
+@register_metric("minkowski")
+class Minkowski(Norm):
+    """The p-th root of the sum of |difference| ** p, for any p above 0, infinity included."""
+
+    def __init__(self, p: float = 2, *, scale: str | None = None) -> None:
+        super().__init__(scale=scale)
+        self.p = p
+
+    def check_options(self) -> None:
+        super().check_options()
+        self.require("p", is_number(self.p) and self.p > 0, "a number above 0")
+
+
+@register_metric("cosine")
+class Cosine(VectorMetric):
+    """One minus the cosine of the angle. A zero vector is at 0 from itself and 1 from any other."""
+
+    def scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
+        return kernel(SCORERS).CosineScorer(
+            queries.values, rows.values, self.scales_, self.centres_
+        )
+
+    def span(self, rows: Vectors) -> float:
+        return 2
