@@ -8,6 +8,7 @@ import numpy as np
 from knnkit.metric import Metric
 from knnkit.records import Records, Strings, Vectors, kind_of
 from knnkit.records.cells import show
+from knnkit.records.fields import Fields
 from knnkit.records.tables import as_list
 from knnkit.registry import make_metric
 
@@ -48,38 +49,50 @@ def _choose(X: Any) -> str:
 
 def warn_of_traps(rows: Records, scaled: bool) -> None:
     """Warn of a column that would decide every distance while saying little about the labels."""
-    if not isinstance(rows, Vectors) or rows.n_columns < 2 or len(rows) < ROW_NUMBER_ROWS:
+    if len(rows) < ROW_NUMBER_ROWS or (rows.n_columns or 0) < 2:
         return
-    labels = rows.names or range(rows.n_columns)
-    sample = rows.values[:: 1 + len(rows) // 500].astype(np.float64)
-    counters = _row_numbers(rows.values, sample)
-    if counters:
-        warnings.warn(
-            f"Column {labels[counters[0]]!r} looks like a row number. It makes rows that are near "
-            "in the file look alike, and says nothing of new ones: leave it out.",
-            stacklevel=3,
-        )
-    elif not scaled:
-        with np.errstate(all="ignore"):
-            variances = sample.var(axis=0)
-            largest = int(variances.argmax())
-            share = variances[largest] / variances.sum()
-        if share > DOMINANT_SHARE and np.count_nonzero(variances) > 1:
-            warnings.warn(
-                f"Column {labels[largest]!r} has {share:.1%} of the variance, so it all but decides "
-                'the distances. Pass scale="standard", or metric="euclidean" if that is meant.',
-                stacklevel=3,
-            )
+    trap = None
+    if isinstance(rows, Vectors):
+        trap = _row_number(rows) or (None if scaled else _dominant_column(rows))
+    elif isinstance(rows, Fields):
+        numbers = [v for v in rows.values if isinstance(v, Vectors) and len(v) == len(rows)]
+        trap = next(filter(None, map(_row_number, numbers)), None)
+    if trap:
+        warnings.warn(trap, stacklevel=3)
 
 
-def _row_numbers(values: np.ndarray, sample: np.ndarray) -> list[int]:
-    """Columns of distinct whole numbers that nearly fill their range, as after a split."""
-    whole = (sample == np.rint(sample)).all(axis=0)
+def _row_number(rows: Vectors) -> str | None:
+    """Row numbers are distinct whole numbers that fill much of their range, even after a split."""
+    sample = _sample(rows)
     low, high = sample.min(axis=0), sample.max(axis=0)
-    dense = (high >= low + len(sample) - 1) & (high < low + 2 * len(values))
-    return [
-        column
-        for column in np.flatnonzero(whole & dense).tolist()
-        if len(np.unique(sample[:, column])) == len(sample)
-        and len(np.unique(values[:, column])) == len(values)
-    ]
+    likely = (high >= low + len(sample) - 1) & (high < low + 2 * len(rows))
+    for column in np.flatnonzero(likely).tolist():
+        if not (sample[:, column] % 1).any() and all(
+            len(np.unique(values[:, column])) == len(values) for values in (sample, rows.values)
+        ):
+            return (
+                f"Column {_label(rows, column)!r} looks like a row number. It makes rows that are "
+                "near in the file look alike, and says nothing of new ones: leave it out."
+            )
+    return None
+
+
+def _dominant_column(rows: Vectors) -> str | None:
+    with np.errstate(all="ignore"):
+        variances = _sample(rows).var(axis=0)
+        column = int(variances.argmax())
+        share = variances[column] / variances.sum()
+    if not share > DOMINANT_SHARE or np.count_nonzero(variances) < 2:
+        return None
+    return (
+        f"Column {_label(rows, column)!r} has {share:.1%} of the variance, so it decides most "
+        'distances. Pass scale="standard", or metric="euclidean" if that is meant.'
+    )
+
+
+def _sample(rows: Vectors) -> np.ndarray:
+    return rows.values[:: 1 + len(rows) // 500].astype(np.float64)
+
+
+def _label(rows: Vectors, column: int) -> Any:
+    return column if rows.names is None else rows.names[column]

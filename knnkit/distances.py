@@ -30,7 +30,7 @@ def distance(a: Any, b: Any, metric: Any = "auto") -> float:
 def pairwise(A: Any, B: Any = None, metric: Any = "auto", n_jobs: int | None = None) -> np.ndarray:
     """The matrix of distances from each record of A to each of B, or of A if there is no B.
 
-    B plays the part of the stored rows: it settles "auto", and a metric that learns, learns from it.
+    B stands for the stored rows: it settles "auto", and a metric that learns, learns from it.
 
     >>> pairwise(["cat", "cart"], ["cat", "dog"], metric="levenshtein")
     array([[0., 3.],

@@ -11,6 +11,7 @@ from knnkit._core import Index, Scorer
 from knnkit._python_scorer import PythonScorer
 from knnkit.records import Objects, Records, Vectors, kind_of
 from knnkit.records.cells import show
+from knnkit.records.tables import as_table
 
 
 class Metric(BaseEstimator):
@@ -45,7 +46,8 @@ class Metric(BaseEstimator):
 
     def read(self, X: Any) -> Records:
         """The rows to store. The result reads the queries."""
-        return (Vectors if kind_of(X) == "vectors" else Objects).read(X)
+        is_matrix = kind_of(X) == "vectors" and as_table(X) is not None
+        return (Vectors if is_matrix else Objects).read(X)
 
     def encode(self, records: Records, stored: Any = None) -> Records:
         """Records in the form that `fit`, `scorer` and `index` take.
@@ -70,9 +72,19 @@ class Metric(BaseEstimator):
         """The variant of this metric to use on one column of a mixed record."""
         return self
 
-    def span(self, rows: Any) -> float | None:
-        """The distance at which two fields count as wholly different, if there is one."""
-        return None
+    def span(self, rows: Any) -> float:
+        """The distance at which two fields count as wholly different.
+
+        By default it is how far the stored values spread, but at least 1, so that a metric
+        which stays within [0, 1] is used as it is.
+        """
+        texts = [repr(record) for record in rows.to_python()]
+        distances = np.zeros((1, len(rows)))
+        for _ in range(2):  # From any value to the farthest, and on to the farthest from that.
+            # Choosing among equals by their text keeps the row order out of it.
+            end = min(np.flatnonzero(distances == distances.max()), key=texts.__getitem__)
+            self.scorer(rows.take(slice(end, end + 1)), rows).fill(distances)
+        return float(distances.max(initial=1, where=distances < np.inf))
 
     def _checked_pairwise(self, queries: Records, rows: Records) -> np.ndarray:
         left, right = queries.to_python(), rows.to_python()

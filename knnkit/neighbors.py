@@ -142,7 +142,7 @@ class Neighbors(BaseEstimator):
 
     @available_if(lambda model: hasattr(find_strategy(model.strategy), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
-        """Each class's share of the vote, in the order of `classes_`; a list for several targets."""
+        """Each class's share of the vote, ordered as `classes_`; a list for several targets."""
         columns = self._supervised().predict_proba(*self._prediction(X))
         return columns[0] if len(columns) == 1 else columns
 

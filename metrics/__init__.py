@@ -1,5 +1,7 @@
 """The built-in metrics. Each registers itself, as any plugin does."""
 
+from knnkit.metrics.hamming import Hamming
+from knnkit.metrics.mixed import Gower, Mixed
 from knnkit.metrics.strings import Jaro, JaroWinkler, Levenshtein
 from knnkit.metrics.vectors import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski, SqEuclidean
 
@@ -7,10 +9,13 @@ __all__ = [
     "Chebyshev",
     "Cosine",
     "Euclidean",
+    "Gower",
+    "Hamming",
     "Jaro",
     "JaroWinkler",
     "Levenshtein",
     "Manhattan",
     "Minkowski",
+    "Mixed",
     "SqEuclidean",
 ]

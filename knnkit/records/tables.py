@@ -13,13 +13,15 @@ ROW_TYPES = (list, tuple, np.ndarray)
 
 
 class Table:
-    """A view of a user's table. `source` is a Narwhals frame, a 2-D array or a list of dicts."""
+    """A view of a Narwhals frame, a 2-D array, a list of dicts, or a dict of column arrays."""
 
     def __init__(self, source: Any, names: list[Hashable] | None) -> None:
         self.source, self.names = source, names
+        self._columns: dict[Hashable, np.ndarray] = source if isinstance(source, dict) else {}
 
     def __len__(self) -> int:
-        return len(self.source)
+        source = self.source
+        return len(next(iter(source.values())) if isinstance(source, dict) else source)
 
     @property
     def labels(self) -> list[Hashable]:
@@ -29,18 +31,27 @@ class Table:
     def select(self, labels: list[Hashable]) -> "Table":
         if labels == self.labels:
             return self
+        # A key that every dict leaves out is a missing value, if they have no key in its place.
+        if not (isinstance(self.source, list) and set(self.labels) < set(labels)):
+            self.require(labels)
+        return Table(self.source, labels)
+
+    def require(self, labels: Iterable[Hashable]) -> None:
         present = set(self.labels)
         absent = [label for label in labels if label not in present]
-        # A key that every dict leaves out is a missing value, unless no key is known at all.
-        if absent and not (isinstance(self.source, list) and len(absent) < len(labels)):
+        if absent:
             raise ValueError(
                 f"X has no column {', '.join(map(repr, absent[:10]))}; its columns are "
                 f"{show(self.labels)}. Add or rename the column."
             )
-        return Table(self.source, labels)
 
     def column(self, label: Any) -> np.ndarray:
         """An array of numbers, booleans or dates where that is exact, and else of objects."""
+        if label not in self._columns:
+            self._columns[label] = self._read_column(label)
+        return self._columns[label]
+
+    def _read_column(self, label: Any) -> np.ndarray:
         if isinstance(self.source, list):
             return object_array([record.get(label) for record in self.source])
         if isinstance(self.source, np.ndarray):
@@ -119,8 +130,10 @@ def unmasked(X: Any) -> np.ndarray:
 
 
 def materialized(X: Any) -> Any:
-    """X in a form that can be read more than once."""
-    return list(X) if isinstance(X, Iterator) else X
+    """X in a form that is cheap to read more than once."""
+    X = list(X) if isinstance(X, Iterator) else X
+    table = named_table(X)
+    return X if table is None else table
 
 
 def check_batch(X: Any) -> None:

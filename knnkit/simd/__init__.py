@@ -4,8 +4,12 @@ import os
 from importlib import import_module
 from types import ModuleType
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from knnkit.simd._cpu import count_levels
 
+CACHE_LINE = 64
 LEVELS = ("baseline", "avx2", "avx512", "avx512vnni")
 supported: tuple[str, ...] = LEVELS[: count_levels()]
 
@@ -23,3 +27,11 @@ level = _capped_level()
 def kernel(module: str) -> ModuleType:
     """The build of a kernel module for the chosen level."""
     return import_module(f"{module}_{level}")
+
+
+def aligned_zeros(count: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = count * np.dtype(dtype).itemsize
+    room = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -room.__array_interface__["data"][0] % CACHE_LINE
+    return room[start : start + size].view(dtype)

@@ -31,6 +31,16 @@ PRIMITIVE u8v u8v_sub_saturated(u8v a, u8v b) { return BYTEWISE(subs_epu8, vqsub
 /* 255 in the lanes where a equals b, else 0. */
 PRIMITIVE u8v u8v_equal(u8v a, u8v b) { return (u8v)(a == b); }
 
+PRIMITIVE int u64v_any(u64v a) {
+#if VECTOR_BYTES == 64
+    return X86(test_epi64_mask, a, a) != 0;
+#elif VECTOR_BYTES == 32
+    return !X86(testz_si256, a, a);
+#else
+    return (a[0] | a[1]) != 0;
+#endif
+}
+
 /* One bit for each lane, set where a is at most b. */
 PRIMITIVE uint64_t u8v_at_most_bits(u8v a, u8v b) {
 #if VECTOR_BYTES == 64
@@ -44,6 +54,10 @@ PRIMITIVE uint64_t u8v_at_most_bits(u8v a, u8v b) {
     uint8x16_t bits = (uint8x16_t)((u8v)(a <= b) & places);
     return vaddv_u8(vget_low_u8(bits)) | (uint64_t)vaddv_u8(vget_high_u8(bits)) << 8;
 #endif
+}
+
+PRIMITIVE uint64_t u8v_unequal_bits(u8v a, u8v b) {
+    return u8v_at_most_bits(u8v_splat(1), a ^ b);
 }
 
 #endif

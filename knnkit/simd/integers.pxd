@@ -28,6 +28,8 @@ cdef extern from "knnkit/simd/integers.h" nogil:
     u8v u8v_add_saturated(u8v a, u8v b)
     u8v u8v_sub_saturated(u8v a, u8v b)
     u8v u8v_equal(u8v a, u8v b)
+    uint64_t u8v_unequal_bits(u8v a, u8v b)
+    bint u64v_any(u64v a)
     uint64_t u8v_at_most_bits(u8v a, u8v b)
 
     int lowest_bit "__builtin_ctzll"(uint64_t bits)

@@ -15,20 +15,13 @@ from rapidfuzz cimport (
     RF_ScorerFlags,
     RF_ScorerFunc,
     RF_String,
-    RF_StringType,
 )
 
-from knnkit._core cimport Scorer, address, row_t
+from knnkit._core cimport Scorer, row_t
+from knnkit.records._letters cimport Packed, Text, packed, text_at
 
 # RapidFuzz rounds a fractional cutoff on its way in, so it gets a slightly looser one.
 cdef double CUTOFF_SLACK = 1e-6
-
-
-cdef struct Packed:
-    char* letters
-    const Py_ssize_t* offsets
-    Py_ssize_t width
-    RF_StringType kind
 
 
 @cython.final
@@ -100,23 +93,13 @@ cdef class RapidFuzzScorer(Scorer):
         return 0
 
 
-cdef Packed packed(strings) except *:
-    cdef Py_ssize_t width = strings.letters.itemsize
-    return Packed(
-        <char*>address(strings.letters),
-        <Py_ssize_t*>address(strings.offsets),
-        width,
-        RF_UINT8 if width == 1 else RF_UINT16 if width == 2 else RF_UINT32,
-    )
-
-
 cdef inline RF_String string_at(const Packed* strings, Py_ssize_t row) noexcept nogil:
-    cdef RF_String text
-    text.release_context, text.context = NULL, NULL
-    text.kind = strings.kind
-    text.data = strings.letters + strings.offsets[row] * strings.width
-    text.length = strings.offsets[row + 1] - strings.offsets[row]
-    return text
+    cdef Text text = text_at(strings, row)
+    cdef RF_String string
+    string.release_context, string.context = NULL, NULL
+    string.kind = RF_UINT8 if text.width == 1 else RF_UINT16 if text.width == 2 else RF_UINT32
+    string.data, string.length = <void*>text.letters, text.length
+    return string
 
 
 cdef int fail(RF_Error* error) except -1 with gil:

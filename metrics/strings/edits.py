@@ -57,7 +57,7 @@ class StringMetric(Metric):
     def index(self, rows: Strings, algorithm: str) -> Index:
         return Index(len(rows), 10 * len(rows) + 2 * len(rows.letters))
 
-    def span(self, rows: Strings) -> float | None:
+    def span(self, rows: Strings) -> float:
         return 1
 
     def _processed(self, processor: Processor, text: str) -> str:
@@ -98,7 +98,7 @@ class Levenshtein(StringMetric):
             isinstance(self.weights, tuple | list)
             and len(self.weights) == 3
             and all(is_number(w) and 0 <= w <= LARGEST_WEIGHT and w % 1 == 0 for w in self.weights),
-            "three whole numbers up to a million: the costs of insertion, deletion and substitution",
+            "three whole numbers up to a million: the costs to insert, delete and substitute",
         )
 
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:

@@ -1,0 +1,153 @@
+"""Rows of categories, which are equal or not."""
+
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+
+from knnkit._groups import number_objects, number_rows
+from knnkit.records.base import Records
+from knnkit.records.cells import is_missing, place, show
+from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_width
+
+Vocabulary = dict[Hashable, int]
+
+SMALL_NUMBERS = 255  # Whole numbers below this can serve as their own codes, in one byte.
+_OWN_CODES: Vocabulary = {number: number for number in range(SMALL_NUMBERS)}
+
+
+class Categories(Records):
+    """A matrix of codes, and for each column the code of each value. Missing values are None.
+
+    In queries, a value that was never stored has the largest code that the matrix can hold.
+    """
+
+    def __init__(self, codes: np.ndarray, vocabularies: list[Vocabulary]) -> None:
+        self.codes, self.vocabularies = codes, vocabularies
+
+    @classmethod
+    def _read(cls, X: Any) -> Self:
+        table = _table(X)
+        if not table.labels:
+            raise ValueError("X has no columns. Pass at least one.")
+        if (codes := _small_numbers(table)) is not None:
+            return cls(codes, [_OWN_CODES] * codes.shape[1])
+        columns = [_distinct(table, label) for label in table.labels]
+        vocabularies = [
+            {value: code for code, value in enumerate(dict.fromkeys(values))}
+            for _, values in columns
+        ]
+        return cls(_encode(columns, vocabularies), vocabularies)
+
+    def _read_queries(self, X: Any) -> "Categories":
+        if isinstance(X, list | tuple) and not X:
+            return self.take(slice(0, 0))
+        table = _table(X)
+        check_width(len(table.labels), self.n_columns)
+        # All columns share one vocabulary only where numbers are their own codes.
+        first = self.vocabularies[0]
+        own_codes = first is self.vocabularies[-1] and first == _OWN_CODES
+        codes = _small_numbers(table) if own_codes else None
+        if codes is None:
+            codes = _encode([_distinct(table, label) for label in table.labels], self.vocabularies)
+        return Categories(codes, self.vocabularies)
+
+    def _take(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(self.codes[rows], self.vocabularies)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def to_python(self) -> list[tuple[Hashable, ...]]:
+        columns = [
+            [values[code] for code in codes]
+            for values, codes in zip(
+                map(list, self.vocabularies), self.codes.T.tolist(), strict=True
+            )
+        ]
+        return list(zip(*columns, strict=True))
+
+    def number(self) -> np.ndarray:
+        return number_rows(self.codes, None)[0]
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes
+
+    @property
+    def n_columns(self) -> int:
+        return self.codes.shape[1]
+
+
+def _table(X: Any) -> Table:
+    if issparse(X):
+        raise TypeError('X is sparse. Pass X.toarray(), or use metric="jaccard" for flags.')
+    if (table := as_table(X)) is not None:
+        return table
+    rows = as_list(X, "categories")
+    if not rows:
+        return Table(np.empty((0, 1)), None)
+    if (table := as_table(rows)) is not None:
+        return table
+    row = next(
+        row
+        for row, record in enumerate(rows)
+        if not isinstance(record, ROW_TYPES) or len(record) != len(rows[0])
+    )
+    raise ValueError(
+        f"The metric compares rows of categories, but row {row} of X is {show(rows[row])}. Pass "
+        "a table, or a list of rows of one length; a single record goes in a list, as [X]."
+    )
+
+
+def _small_numbers(table: Table) -> np.ndarray | None:
+    """The table as bytes, if it is an array of flags or small whole numbers."""
+    cells = table.source
+    if not isinstance(cells, np.ndarray) or cells.dtype.kind not in "biuf" or not cells.size:
+        return None
+    if cells.dtype != bool and not 0 <= cells.min() <= cells.max() < SMALL_NUMBERS:
+        return None
+    codes = cells.astype(np.uint8, order="C")
+    return None if cells.dtype.kind == "f" and (codes != cells).any() else codes
+
+
+def _distinct(table: Table, label: Hashable) -> tuple[np.ndarray, list[Hashable]]:
+    """For each row a position among the column's distinct values, and those values."""
+    column = table.column(label)
+    if column.dtype != object:
+        distinct, positions = np.unique(column, return_inverse=True)
+        values = list(distinct) if column.dtype.kind in "Mm" else distinct.tolist()
+    else:
+        try:
+            positions, values = number_objects(column.tolist())
+        except TypeError:
+            row = next((r for r, cell in enumerate(column) if not _is_hashable(cell)), None)
+            if row is None:
+                raise
+            raise TypeError(
+                f"X has {show(column[row])} at {place(row, label)}, which cannot be a category "
+                "because it is not hashable. Convert it to text or a tuple."
+            ) from None
+    return positions, [None if is_missing(value) else value for value in values]
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _encode(
+    columns: list[tuple[np.ndarray, list[Hashable]]], vocabularies: list[Vocabulary]
+) -> np.ndarray:
+    dtype = np.min_scalar_type(max(map(len, vocabularies)))
+    unseen = np.iinfo(dtype).max
+    codes = np.empty((len(columns[0][0]), len(columns)), dtype)
+    for j, ((positions, values), vocabulary) in enumerate(zip(columns, vocabularies, strict=True)):
+        codes[:, j] = np.array([vocabulary.get(value, unseen) for value in values], dtype)[
+            positions
+        ]
+    return codes

@@ -1,0 +1,168 @@
+"""Records of several fields, each of its own kind."""
+
+from collections.abc import Callable, Hashable
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from knnkit._groups import number_rows
+from knnkit.records.base import Records
+from knnkit.records.cells import NUMBER_TYPES, find_missing, is_infinite, object_array
+from knnkit.records.tables import Table, as_table, check_batch, check_width
+
+MISSING = -1
+
+
+class Field(NamedTuple):
+    """Which columns make a field, and how their cells are presented to its reader."""
+
+    labels: tuple[Hashable, ...]
+    convert: Callable[[np.ndarray], np.ndarray] | None = None
+    as_cells: bool = False  # A plain list of one column's cells, rather than a table.
+
+
+class Fields(Records):
+    """Each field's distinct values, and a matrix of which one each row has, or MISSING.
+
+    A field for which no row has a value has None for its values.
+    """
+
+    def __init__(
+        self, fields: list[Field], values: list[Records | None], codes: np.ndarray, width: int
+    ) -> None:
+        self.fields, self.values, self.codes, self.width = fields, values, codes, width
+
+    @classmethod
+    def from_table(
+        cls, table: Table, fields: list[Field], readers: list[Callable[[Any], Records]]
+    ) -> Self:
+        records = cls(fields, *_read_fields(table, fields, readers), len(table.labels))
+        if table.names is not None:
+            records.names = list(dict.fromkeys(label for field in fields for label in field.labels))
+            records.width = len(records.names)
+        return records
+
+    @classmethod
+    def _read(cls, X: Any) -> Self:
+        raise TypeError("Fields are read through their metrics, with Fields.from_table.")
+
+    def _read_queries(self, X: Any) -> "Fields":
+        if isinstance(X, list | tuple) and not X:
+            return self.take(slice(0, 0))
+        table = require_table(X)
+        check_width(len(table.labels), self.width)
+        if table.names != self.names:  # One of the two has no names, so positions decide.
+            columns = map(table.column, table.labels)
+            labels: list[Any] = self.names or list(range(self.width))
+            table = Table(dict(zip(labels, columns, strict=True)), labels)
+        readers = [None if values is None else values.read_queries for values in self.values]
+        return Fields(self.fields, *_read_fields(table, self.fields, readers), self.width)
+
+    def _take(self, rows: slice | np.ndarray) -> Self:
+        codes = self.codes[rows].copy()
+        values = [_compact(each, codes[:, j]) for j, each in enumerate(self.values)]
+        return type(self)(self.fields, values, codes, self.width)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def to_python(self) -> list[tuple[Any, ...]]:
+        columns = [[*([] if each is None else each.to_python()), None] for each in self.values]
+        return [tuple(map(list.__getitem__, columns, row)) for row in self.codes.tolist()]
+
+    def number(self) -> np.ndarray:
+        return number_rows(self.codes, None)[0]
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + sum(each.nbytes for each in self.values if each is not None)
+
+    @property
+    def n_columns(self) -> int:
+        return self.width
+
+
+def require_table(X: Any) -> Table:
+    check_batch(X)
+    table = as_table(X)
+    if table is None or not table.labels:
+        raise ValueError(
+            "A metric for each column needs a table with rows and columns. Pass a data frame, "
+            "a list of dicts, or a list of rows of one length."
+        )
+    return table
+
+
+def digits(cells: np.ndarray) -> np.ndarray:
+    """Whole numbers as text, for a string metric: 19491208.0 is "19491208"."""
+    return object_array([str(int(cell)) if _is_whole(cell) else cell for cell in cells.tolist()])
+
+
+def microseconds(cells: np.ndarray) -> np.ndarray:
+    """Dates and durations as numbers, for a vector metric."""
+    if cells.dtype.kind in "Mm":
+        origin = np.datetime64(0, "D") if cells.dtype.kind == "M" else np.timedelta64(0, "D")
+        return np.asarray((cells - origin) / np.timedelta64(1, "us"))
+    return object_array([_microseconds(cell) for cell in cells]) if cells.dtype == object else cells
+
+
+def _is_whole(cell: Any) -> bool:
+    return isinstance(cell, NUMBER_TYPES) and not is_infinite(cell) and cell == int(cell)
+
+
+def _microseconds(cell: Any) -> Any:
+    if isinstance(cell, datetime) and (offset := cell.utcoffset()) is not None:
+        cell = cell.replace(tzinfo=None) - offset
+    if isinstance(cell, date | np.datetime64):
+        return microseconds(np.array([cell], "M8[us]"))[0]
+    if isinstance(cell, timedelta | np.timedelta64):
+        return microseconds(np.array([cell], "m8[us]"))[0]
+    return cell
+
+
+def _read_fields(
+    table: Table, fields: list[Field], readers: list[Any]
+) -> tuple[list[Records | None], np.ndarray]:
+    codes = np.full((len(table), len(fields)), MISSING, np.int32)
+    values = []
+    for j, (field, read) in enumerate(zip(fields, readers, strict=True)):
+        try:
+            values.append(None if read is None else _read_field(table, field, read, codes[:, j]))
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"In the column {', '.join(map(repr, field.labels))}: {error}") from error
+    return values, codes
+
+
+def _read_field(
+    table: Table, field: Field, read: Callable[[Any], Records], codes: np.ndarray
+) -> Records | None:
+    """The field's distinct values. Fills in its codes."""
+    columns = [table.column(label) for label in field.labels]
+    missing = np.any([find_missing(column) for column in columns], axis=0)
+    if missing.all():
+        return None
+    if missing.any():
+        # A real value stands in for each missing one, so that errors name the right row.
+        rows = np.where(missing, missing.argmin(), np.arange(len(missing)))
+        columns = [column[rows] for column in columns]
+    if field.convert is not None:
+        columns = [field.convert(column) for column in columns]
+    cells = Table(dict(zip(field.labels, columns, strict=True)), list(field.labels))
+    records = read(columns[0].tolist() if field.as_cells else cells)
+    numbers = records.number()
+    if numbers is None:
+        numbers = np.arange(len(records))
+    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    codes[:] = np.where(missing, MISSING, numbers)
+    return records.take(first_rows)
+
+
+def _compact(values: Records | None, codes: np.ndarray) -> Records | None:
+    """Only the values that the codes refer to. Renumbers the codes."""
+    present = codes != MISSING
+    if values is None or not present.any():
+        return None
+    used, codes[present] = np.unique(codes[present], return_inverse=True)
+    return values if len(used) == len(values) else values.take(used)
