@@ -2,6 +2,7 @@
 
 from knnkit.metrics.hamming import Hamming
 from knnkit.metrics.mixed import Gower, Mixed
+from knnkit.metrics.sets import Jaccard, Tfidf
 from knnkit.metrics.strings import Jaro, JaroWinkler, Levenshtein
 from knnkit.metrics.vectors import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski, SqEuclidean
 
@@ -11,6 +12,7 @@ __all__ = [
     "Euclidean",
     "Gower",
     "Hamming",
+    "Jaccard",
     "Jaro",
     "JaroWinkler",
     "Levenshtein",
@@ -18,4 +20,5 @@ __all__ = [
     "Minkowski",
     "Mixed",
     "SqEuclidean",
+    "Tfidf",
 ]

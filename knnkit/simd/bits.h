@@ -1,0 +1,28 @@
+/* Vectors as plain runs of bits. */
+#ifndef KNNKIT_SIMD_BITS_H
+#define KNNKIT_SIMD_BITS_H
+
+#include "integers.h"
+
+enum { U64_LANES = VECTOR_BYTES / 8 };
+
+/* The number of set bits in each lane. */
+PRIMITIVE u64v u64v_count_bits(u64v a) {
+#if defined(__AVX512VPOPCNTDQ__)
+    return (u64v)_mm512_popcnt_epi64((__m512i)a);
+#elif defined(__x86_64__)
+    a -= a >> 1 & 0x5555555555555555;
+    a = (a & 0x3333333333333333) + (a >> 2 & 0x3333333333333333);
+    return (u64v)X86(sad_epu8, (a + (a >> 4)) & 0x0F0F0F0F0F0F0F0F, (u64v){0});
+#else
+    return (u64v)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(vcntq_u8((uint8x16_t)a))));
+#endif
+}
+
+PRIMITIVE uint64_t u64v_sum(u64v a) {
+    uint64_t sum = 0;
+    for (int lane = 0; lane < U64_LANES; lane++) sum += a[lane];
+    return sum;
+}
+
+#endif

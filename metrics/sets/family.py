@@ -1,0 +1,115 @@
+"""Jaccard and TF-IDF."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+
+from knnkit._core import Index, Scorer
+from knnkit.auto import SENTENCE_LENGTH
+from knnkit.metric import Metric
+from knnkit.metrics.sets._grams import cut
+from knnkit.records import Records, Sets, Strings
+from knnkit.records.cells import is_missing
+from knnkit.records.tables import as_list, check_batch, named_table
+from knnkit.registry import register_metric
+from knnkit.simd import kernel
+
+SCORERS = "knnkit.metrics.sets._scorers"
+
+LONGEST_NGRAM = 100
+
+
+class SetMetric(Metric):
+    """A metric on sets. A string is the set of its padded trigrams, other n-grams, or words."""
+
+    kinds = ("sets", "strings")
+    releases_gil = True
+
+    def __init__(
+        self,
+        *,
+        ngram: int | tuple[int, int] | None = None,
+        words: bool = False,
+        ignore_case: bool = True,
+    ) -> None:
+        self.ngram, self.words, self.ignore_case = ngram, words, ignore_case
+
+    def check_options(self) -> None:
+        self.require_flags("words", "ignore_case")
+        self.require("ngram", self.ngram is None or not self.words, "either it or words=True")
+        sizes = self._gram_sizes()
+        self.require(
+            "ngram",
+            len(sizes) == 2
+            and all(isinstance(n, Integral) and not isinstance(n, bool) for n in sizes)
+            and 1 <= sizes[0] <= sizes[1] <= LONGEST_NGRAM,
+            f"a whole number from 1 to {LONGEST_NGRAM}, or a range of them such as (2, 4)",
+        )
+
+    def _gram_sizes(self) -> Any:
+        ngram = (1 if self.words else 3) if self.ngram is None else self.ngram
+        return ngram if isinstance(ngram, tuple | list) else (ngram, ngram)
+
+    def read(self, X: Any) -> Records:
+        return (Strings if self.words or self.ngram is not None or _is_text(X) else Sets).read(X)
+
+    def encode(self, records: Records, stored: Any = None) -> Records:
+        if not isinstance(records, Strings):
+            return records
+        codes, offsets, grams = cut(records, *self._gram_sizes(), self.words, self.ignore_case)
+        if stored is None:
+            return Sets(codes, offsets, grams)
+        return Sets(stored.vocabulary.translate(grams).take(codes), offsets, stored.vocabulary)
+
+    def index(self, rows: Sets, algorithm: str) -> Index:
+        return Index(len(rows), 3 * len(rows) + rows.nbytes / 8)
+
+    def span(self, rows: Sets) -> float:
+        return 1
+
+
+@register_metric("jaccard", aliases=["tanimoto"])
+class Jaccard(SetMetric):
+    """The share of the items in either set that are not in both. Two empty sets are at 0."""
+
+    def scorer(self, queries: Sets, rows: Sets) -> Scorer:
+        return kernel(SCORERS).JaccardScorer(queries, rows)
+
+
+@register_metric("tfidf")
+class Tfidf(SetMetric):
+    """The cosine distance of sets whose items are weighted by their rarity among the stored rows.
+
+    An item that is in df of the n rows has the weight log((1 + n) / (1 + df)) + 1.
+    """
+
+    def fit(self, X: Sets, y: np.ndarray | None = None) -> Self:
+        counts = np.append(X.count_items(), 0)  # The last stands for every unseen item.
+        idf = np.log((1 + len(X)) / (1 + counts)) + 1
+        # A float64 from 1 to 512 is a whole number of these units, so sums of them are exact.
+        self.squared_weights_ = (idf * idf * 2.0**52).astype(np.uint64)
+        return self
+
+    def scorer(self, queries: Sets, rows: Sets) -> Scorer:
+        return kernel(SCORERS).TfidfScorer(queries, rows, self.squared_weights_)
+
+
+def _is_text(X: Any) -> bool:
+    check_batch(X)
+    table = named_table(X)
+    if table is not None:
+        if len(table.labels) != 1:
+            return False
+    elif issparse(X) or getattr(X, "shape", ())[1:] not in ((), (1,)):
+        return False
+    records = as_list(X if table is None else table, "sets")
+    if records and all(_is_one_string(record) for record in records):
+        # Lists of one item each, unless metric="auto" would take them for a column of sentences.
+        return bool(np.median([len(text) for (text,) in records]) > SENTENCE_LENGTH)
+    return isinstance(next((record for record in records if not is_missing(record)), None), str)
+
+
+def _is_one_string(record: Any) -> bool:
+    return isinstance(record, list | tuple) and len(record) == 1 and isinstance(record[0], str)
