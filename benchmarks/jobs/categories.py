@@ -1,0 +1,132 @@
+"""Hamming distance, on tables of categories, strings of one length and bits."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import NearestNeighbors
+
+from data import Data, fingerprints, hold_out, random_bits, read, seeded, texts
+from job import Job, Peer, Search
+
+
+def jobs(folder: Path | None) -> Iterator[Job]:
+    yield job("survey-synthetic", survey, [FAISS, SKLEARN])
+    yield job("bits-synthetic", partial(random_bits, 0.5), [FAISS])
+    if folder is None:
+        return
+
+    yield job("mushroom", partial(text_columns, folder, "mushroom", 2_000), [FAISS, SKLEARN])
+    yield job("adult", partial(text_columns, folder, "adult", 5_000), [FAISS])
+    yield job("strings-dna", partial(texts, folder, "splice", 1_000), [FAISS, SKLEARN])
+    yield job("bits-hiv", partial(fingerprints, folder), [FAISS])
+
+
+def job(name: str, load: Callable[[], Data], peers: Sequence[Peer]) -> Job:
+    return Job(f"categories/hamming/{name}", "hamming", load, peers, reference, target=2)
+
+
+# Data
+
+
+def survey() -> Data:
+    """Twenty questions with five answers each."""
+    answers = seeded().choice(["never", "rarely", "sometimes", "often", "always"], (33_000, 20))
+    return hold_out(pd.DataFrame(answers).add_prefix("question_"), 3_000, answers[:, 0])
+
+
+def text_columns(folder: Path, name: str, queries: int) -> Data:
+    table = read(folder, name)
+    return hold_out(table.iloc[:, :-1].select_dtypes(exclude="number"), queries, table.iloc[:, -1])
+
+
+# Encoding: the peers take numbers or bits
+
+
+def columns(records: pd.DataFrame | list[str]) -> list[Any]:
+    if isinstance(records, pd.DataFrame):
+        # pandas hashes the bare object arrays faster than its own string columns.
+        return [np.asarray(column.array) for _, column in records.items()]
+    return list(np.array(records).view(np.int32).reshape(len(records), -1).T)
+
+
+class Codes:
+    """Numbers each column's categories from 0. One that the rows lack becomes -1."""
+
+    def __init__(self, rows: pd.DataFrame | list[str]) -> None:
+        self.categories = []
+        self.stored = []
+        for column in columns(rows):
+            codes, categories = factorize(column)
+            self.stored.append(codes)
+            self.categories.append({value: code for code, value in enumerate(categories)})
+
+    def of(self, queries: pd.DataFrame | list[str]) -> list[np.ndarray]:
+        coded = []
+        for column, known in zip(columns(queries), self.categories, strict=True):
+            codes, categories = factorize(column)
+            coded.append(np.array([known.get(value, -1) for value in categories])[codes])
+        return coded
+
+    def one_hot(self, coded: list[np.ndarray]) -> np.ndarray:
+        """A bit for each category. An unknown one sets none, so it is as far from every row."""
+        starts = np.cumsum([0, *map(len, self.categories)])
+        # FAISS has its fastest kernels for codes of 8, 16, 32 and 64 bytes.
+        width = max(64, 2 ** int(starts[-1] - 1).bit_length())
+        flags = np.zeros((len(coded[0]), width), bool)
+        lines = np.arange(0, flags.size, width)
+        for codes, start in zip(coded, starts[:-1], strict=True):
+            flags.ravel()[(lines + start + codes)[codes >= 0]] = True
+        return flags
+
+
+def factorize(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Codes and categories, with a missing value as the last category, None."""
+    codes, categories = pd.factorize(column)
+    missing = codes < 0
+    codes[missing] = len(categories)
+    return codes, categories.tolist() + ([None] if missing.any() else [])
+
+
+# Peers
+
+
+def faiss_binary(job: Job, data: Data, threads: int) -> Search:
+    import faiss
+
+    codes = None if isinstance(data.rows, np.ndarray) else Codes(data.rows)
+    rows = np.packbits(codes.one_hot(codes.stored) if codes else data.rows, axis=1)
+    index = faiss.IndexBinaryFlat(8 * rows.shape[1])
+    index.add(rows)
+
+    def search(queries: Any) -> np.ndarray:
+        flags = codes.one_hot(codes.of(queries)) if codes else queries
+        return index.search(np.packbits(flags, axis=1), job.k)[1]
+
+    return search
+
+
+def sklearn_brute(job: Job, data: Data, threads: int) -> Search:
+    codes = Codes(data.rows)
+    model = NearestNeighbors(n_neighbors=job.k, metric="hamming", algorithm="brute", n_jobs=threads)
+    floats = partial(np.stack, axis=1, dtype=np.float32)
+    model.fit(floats(codes.stored))
+    return lambda queries: model.kneighbors(floats(codes.of(queries)))[1]
+
+
+FAISS = Peer("FAISS binary flat", "faiss", faiss_binary)
+SKLEARN = Peer("scikit-learn brute", "sklearn", sklearn_brute)
+
+
+def reference(job: Job, rows: Any, queries: Any) -> np.ndarray:
+    stored = cells(rows)
+    return np.array([(stored != query).sum(axis=1) for query in cells(queries)], np.float64)
+
+
+def cells(records: Any) -> np.ndarray:
+    if isinstance(records, pd.DataFrame):
+        return records.fillna("").to_numpy()  # a missing value is a category of its own
+    return np.array([list(text) for text in records]) if isinstance(records, list) else records
