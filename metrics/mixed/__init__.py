@@ -28,7 +28,7 @@ class Mixed(Metric):
     everything, or with `missing="skip"` is left out of the mean.
     """
 
-    kinds = ("mixed", "categories", "vectors")
+    kinds = ("mixed",)
     metrics_: dict[Hashable, Metric]
 
     def __init__(

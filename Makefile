@@ -1,0 +1,47 @@
+# Each target sets up what it needs in .venv, from only Python 3.11+, make and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+COMPILED := $(shell find knnkit metrics -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+INSTALL := $(BIN)/pip install -q --no-build-isolation --editable '.[all]'
+
+.PHONY: demo test lint bench build clean
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+test: build $(VENV)/.test
+	$(BIN)/pytest -q
+
+# mypy sees metrics/ as knnkit.metrics only if both are in one tree.
+lint: $(VENV)/.build $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter-out %.h,$(COMPILED))
+	rm -rf build/typed/knnkit && mkdir -p build/typed/knnkit
+	ln -s $(abspath $(wildcard knnkit/*) metrics) build/typed/knnkit
+	cd build/typed && $(BIN)/mypy --config-file $(abspath pyproject.toml) -p knnkit
+
+bench: build
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	$(BIN)/python benchmarks/run.py $(DATA)
+
+build: $(VENV)/.compiled
+
+clean:
+	rm -rf $(VENV) build *.egg-info
+	find knnkit metrics -name '*.so' -delete
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=25.1'
+
+$(VENV)/.build $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --group $*
+	touch $@
+
+# Install when the settings change; when only Cython or C changes, rebuild just that.
+$(VENV)/.compiled: $(VENV)/.build setup.py $(COMPILED)
+	@echo "Compiling knnkit. The first time takes a few minutes."
+	$(if $(filter-out $(COMPILED),$?),$(INSTALL),$(BIN)/python setup.py -q build_ext --inplace)
+	touch $@
