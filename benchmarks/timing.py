@@ -81,9 +81,9 @@ def predict_cost(job: Job, data: Data, options: dict[str, Any]) -> float | None:
 def estimate(job: Job, fit: Callable[[], Search], queries: Any) -> float:
     """A peer's time for the whole job, judged from a part of the queries."""
     fitting, search = clock(fit)
-    search(take(queries, np.arange(1)))  # a first call may load code or start threads
     trial = take(queries, np.arange(0, count(queries), TRIAL_SHARE))
-    searching, _ = clock(workload(job, lambda: search, trial))
+    # Scaling up magnifies any hiccup, which could rule out the peer that is really the fastest.
+    searching, _ = best_time(workload(job, lambda: search, trial))
     return searching * TRIAL_SHARE + (0 if job.task is Task.ONE_A_CALL else fitting)
 
 
