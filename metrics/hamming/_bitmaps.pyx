@@ -2,24 +2,14 @@
 
 Letters fall into buckets. Each position and bucket has a bitmap of the rows that differ from it
 there, and a query adds up one bitmap for each position. Equal letters share a bucket, so the sum
-is at most the distance. Sums are bit-sliced: plane b holds bit b of every row's sum.
+is at most the distance.
 """
 
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from knnkit._core cimport (
-    BLOCK_ROWS,
-    Collector,
-    Index,
-    Scorer,
-    address,
-    bound,
-    offer,
-    row_t,
-    wants,
-)
+from knnkit._core cimport Collector, Index, Scorer, address, bound
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
 from knnkit.simd.integers cimport (
     VECTOR_BYTES,
@@ -28,9 +18,18 @@ from knnkit.simd.integers cimport (
     u8v_unequal_bits,
     u64v,
     u64v_any,
-    u64v_load,
-    u64v_splat,
-    u64v_store,
+)
+from knnkit.simd.slices cimport (
+    GROUP,
+    MOST_PLANES,
+    TILE_ROWS,
+    TILE_WORDS,
+    add_up,
+    all_if,
+    at_most,
+    offer_marked,
+    planes_for,
+    take_least,
 )
 
 import numpy as np
@@ -38,13 +37,9 @@ import numpy as np
 from knnkit.simd import aligned_zeros
 
 cdef enum:
-    TILE_ROWS = 8 * VECTOR_BYTES
-    TILE_WORDS = VECTOR_BYTES // 8
     ABSENT = 32  # The bucket of a position past the end of a string.
     N_BUCKETS = 33
     MOST_POSITIONS = 8192  # Later positions are left to the scorer.
-    MOST_PLANES = 16  # Enough for sums up to twice that.
-    GROUP = 16  # Bitmaps are added this many at a time.
     NO_ROWS = 0  # The first two bitmaps of every tile.
     ALL_ROWS = 1
     FIRST_PLANE = 2  # Then the planes of each row's distance from the usual record.
@@ -54,8 +49,9 @@ cdef enum:
 cdef struct Plan:
     const int32_t* bitmaps  # A whole number of groups.
     Py_ssize_t count
-    Py_ssize_t excess  # The sum exceeds the number of differences by this, if it starts from the planes.
-    double divisor
+    bint starts_from_usual
+    Py_ssize_t excess  # The sum exceeds the number of differences by this.
+    double divisor  # No pair's own is larger, so no fraction is smaller.
 
 
 @cython.final
@@ -66,12 +62,12 @@ cdef class Bitmaps(Index):
     cdef uint8_t* usual  # The most common bucket at each position.
     cdef int32_t* differs  # For each position and bucket, the bitmap of the rows in another.
     cdef int32_t* is_usual  # For each position, the bitmap of the rows in its usual bucket.
-    cdef uint64_t* tiles
+    cdef u64v* tiles
 
     def __init__(self, rows, bint normalize):
         self.normalize, self.longest = normalize, rows.lengths.max()
         self.n_positions = min(self.longest, 4 * len(rows.letters) // len(rows), MOST_POSITIONS)
-        self.n_planes = max(4, int(2 * self.n_positions).bit_length())
+        self.n_planes = planes_for(2 * self.n_positions)
         self.n_tiles = (len(rows) + TILE_ROWS - 1) // TILE_ROWS
         super().__init__(len(rows), 1500 + self.n_tiles * (5 + self.n_positions / 3))
         self.batch_size = min(1024, (1 << 20) // (self.n_positions + 1))
@@ -98,7 +94,7 @@ cdef class Bitmaps(Index):
         self.n_bitmaps = first + is_used.sum() + self.n_positions + (~has_two).sum()
 
         tiles = aligned_zeros(self.n_tiles * self.n_bitmaps * TILE_WORDS, np.uint64)
-        self.tiles = <uint64_t*>address(tiles)
+        self.tiles = <u64v*>address(tiles)
         self.owners = usual, differs, is_usual, tiles
         self.mark_unusual(&strings)
         self.complete_tiles()
@@ -129,7 +125,8 @@ cdef class Bitmaps(Index):
                 for i in range(count):
                     self.differs[unusual[i] * N_BUCKETS + buckets[unusual[i]]] = 1
                 continue
-            word, bit = self.tile(row // TILE_ROWS) + row % TILE_ROWS // 64, 1ULL << row % 64
+            word = <uint64_t*>self.tile(row // TILE_ROWS) + row % TILE_ROWS // 64
+            bit = 1ULL << row % 64
             for i in range(count):
                 bitmap = self.differs + unusual[i] * N_BUCKETS + buckets[unusual[i]]
                 word[bitmap[0] * TILE_WORDS] |= bit
@@ -141,22 +138,21 @@ cdef class Bitmaps(Index):
         """Turn bitmaps of the rows in each unusual bucket into those that searches need."""
         cdef Py_ssize_t number, position, bucket
         cdef const int32_t* bitmaps
-        cdef uint64_t* tile
-        cdef u64v unusual, members
+        cdef u64v* tile
+        cdef u64v unusual
         for number in range(self.n_tiles):
             tile = self.tile(number)
             for position in range(self.n_positions):
-                bitmaps, unusual = self.differs + position * N_BUCKETS, u64v_splat(0)
+                bitmaps, unusual = self.differs + position * N_BUCKETS, all_if(False)
                 for bucket in range(N_BUCKETS):
                     if bitmaps[bucket] != ALL_ROWS:
-                        members = read(tile, bitmaps[bucket])
-                        unusual = unusual | members
-                        u64v_store(tile + bitmaps[bucket] * TILE_WORDS, ~members)
-                u64v_store(tile + bitmaps[self.usual[position]] * TILE_WORDS, unusual)
-                u64v_store(tile + self.is_usual[position] * TILE_WORDS, ~unusual)
+                        unusual = unusual | tile[bitmaps[bucket]]
+                        tile[bitmaps[bucket]] = ~tile[bitmaps[bucket]]
+                tile[bitmaps[self.usual[position]]] = unusual
+                tile[self.is_usual[position]] = ~unusual
 
-    cdef inline uint64_t* tile(self, Py_ssize_t number) noexcept nogil:
-        return self.tiles + number * self.n_bitmaps * TILE_WORDS
+    cdef inline u64v* tile(self, Py_ssize_t number) noexcept nogil:
+        return self.tiles + number * self.n_bitmaps
 
     cdef Py_ssize_t find_unusual(self, Text text, uint8_t* buckets, int32_t* unusual) noexcept nogil:
         """Write the text's buckets, and list the positions where they are not the usual ones."""
@@ -177,11 +173,11 @@ cdef class Bitmaps(Index):
         cdef int32_t unusual[MOST_POSITIONS]
         cdef Py_ssize_t n_unusual = self.find_unusual(query, buckets, unusual), i
         cdef double divisor = max(query.length, self.longest, 1) if self.normalize else 1
-        cdef Plan plan = Plan(bitmaps, self.n_positions, -1, divisor)
+        cdef Plan plan = Plan(bitmaps, self.n_positions, False, 0, divisor)
         if 2 * n_unusual < self.n_positions:
             # Start from the usual record: where the query departs from it, a row's term
             # [row != usual] becomes [row != query], a change of [row == usual] + [row != query] - 1.
-            plan.count, plan.excess = 2 * n_unusual, n_unusual
+            plan.count, plan.starts_from_usual, plan.excess = 2 * n_unusual, True, n_unusual
             for i in range(n_unusual):
                 bitmaps[2 * i] = self.is_usual[unusual[i]]
                 bitmaps[2 * i + 1] = self.differs[unusual[i] * N_BUCKETS + buckets[unusual[i]]]
@@ -201,74 +197,40 @@ cdef class Bitmaps(Index):
         cdef Plan* plans = <Plan*>address(lists[1])
         cdef Py_ssize_t start = self.n_tiles * part // n_parts, stop, query, number
         cdef Py_ssize_t end = self.n_tiles * (part + 1) // n_parts
-        cdef u64v sums[MOST_PLANES]
         with nogil:
             for query in range(n_queries):
                 plans[query] = self.plan(text_at(&strings, query), bitmaps + query * room)
             while start < end:
                 stop = min(start + 1 + SWEEP_BYTES // (self.n_bitmaps * VECTOR_BYTES), end)
                 for query in range(n_queries):
-                    scorer.prepare(query)
                     for number in range(start, stop):
-                        add_up(self.tile(number), &plans[query], sums, self.n_planes)
-                        self.offer_tile(number, &plans[query], sums, scorer, collector, query)
+                        self.search_tile(number, &plans[query], scorer, collector, query)
                 start = stop
 
-    cdef int offer_tile(
+    cdef int search_tile(
         self,
         Py_ssize_t number,
         const Plan* plan,
-        const u64v* sums,
         Scorer scorer,
         Collector collector,
         Py_ssize_t query,
     ) except -1 nogil:
         """Offer the tile's rows by rising sum, for as long as they may be wanted."""
-        cdef u64v left = read(self.tile(number), ALL_ROWS), least
-        cdef Py_ssize_t excess = max(plan.excess, 0), total, plane
-        cdef double most = bound(collector, query) * plan.divisor + 0.5 + excess
-        if most < 1 << self.n_planes:
-            left = left & at_most(sums, self.n_planes, <Py_ssize_t>most)
+        cdef const u64v* tile = self.tile(number)
+        cdef u64v sums[MOST_PLANES]
+        cdef Py_ssize_t plane
+        for plane in range(self.n_planes):
+            sums[plane] = tile[FIRST_PLANE + plane if plan.starts_from_usual else NO_ROWS]
+        add_up(sums, self.n_planes, tile, plan.bitmaps, plan.count)
+        cdef double most = min(bound(collector, query) * plan.divisor + 0.5, MOST_POSITIONS), lower
+        cdef u64v left = at_most(sums, self.n_planes, <Py_ssize_t>most + plan.excess), least
+        left = left & tile[ALL_ROWS]
         while u64v_any(left):
-            least, total = left, 0
-            for plane in range(self.n_planes - 1, -1, -1):
-                if u64v_any(least & ~sums[plane]):
-                    least = least & ~sums[plane]
-                else:
-                    total += 1 << plane
-            # No row is longer than the divisor allows for, so a fraction is no smaller either.
-            if not offer_bits(
-                least, number * TILE_ROWS, (total - excess) / plan.divisor, scorer, collector, query
-            ):
+            lower = (take_least(sums, self.n_planes, &left, &least) - plan.excess) / plan.divisor
+            if lower > bound(collector, query):
                 break
-            left = left & ~least
+            offer_marked(least, number * TILE_ROWS, NULL, lower, scorer, collector, query)
         return 0
-
-
-cdef int offer_bits(
-    u64v marked,
-    Py_ssize_t first_row,
-    double least_distance,
-    Scorer scorer,
-    Collector collector,
-    Py_ssize_t query,
-) except -1 nogil:
-    """Offer the marked rows. Returns false once one is unwanted even at the least distance."""
-    cdef uint64_t words[TILE_WORDS]
-    cdef row_t rows[BLOCK_ROWS]
-    cdef Py_ssize_t word, count
-    u64v_store(words, marked)
-    for word in range(TILE_WORDS):
-        count = 0
-        while words[word]:
-            rows[count] = <row_t>(first_row + 64 * word + lowest_bit(words[word]))
-            words[word] &= words[word] - 1
-            count += 1
-        if count:
-            if not wants(collector, query, rows[0], least_distance):
-                return False
-            offer(scorer, collector, query, rows, count)
-    return True
 
 
 cdef inline void write_buckets(Text text, Py_ssize_t n_positions, uint8_t* buckets) noexcept nogil:
@@ -276,56 +238,3 @@ cdef inline void write_buckets(Text text, Py_ssize_t n_positions, uint8_t* bucke
     for i in range(length):
         buckets[i] = letter_at(text, i) % ABSENT
     memset(buckets + length, ABSENT, n_positions - length + VECTOR_BYTES)
-
-
-cdef inline u64v read(const uint64_t* tile, Py_ssize_t bitmap) noexcept nogil:
-    return u64v_load(tile + bitmap * TILE_WORDS)
-
-
-cdef inline void add_up(
-    const uint64_t* tile, const Plan* plan, u64v* sums, Py_ssize_t n_planes
-) noexcept nogil:
-    cdef u64v low[4]  # Kept apart from the other planes so that they stay in registers.
-    cdef u64v carry, next_carry
-    cdef Py_ssize_t plane, start = 0
-    for plane in range(n_planes):
-        sums[plane] = read(tile, NO_ROWS if plan.excess < 0 else FIRST_PLANE + plane)
-    for plane in range(4):
-        low[plane] = sums[plane]
-    while start < plan.count:
-        carry = add_eight(tile, plan.bitmaps + start, low)
-        carry = add_pair(&low[3], carry, add_eight(tile, plan.bitmaps + start + 8, low))
-        for plane in range(4, n_planes):
-            next_carry = sums[plane] & carry
-            sums[plane] = sums[plane] ^ carry
-            carry = next_carry
-        start += GROUP
-    for plane in range(4):
-        sums[plane] = low[plane]
-
-
-cdef inline u64v add_eight(const uint64_t* tile, const int32_t* bitmaps, u64v* low) noexcept nogil:
-    cdef u64v carry = add_four(tile, bitmaps, low)
-    return add_pair(&low[2], carry, add_four(tile, bitmaps + 4, low))
-
-
-cdef inline u64v add_four(const uint64_t* tile, const int32_t* bitmaps, u64v* low) noexcept nogil:
-    cdef u64v first = add_pair(&low[0], read(tile, bitmaps[0]), read(tile, bitmaps[1]))
-    cdef u64v second = add_pair(&low[0], read(tile, bitmaps[2]), read(tile, bitmaps[3]))
-    return add_pair(&low[1], first, second)
-
-
-cdef inline u64v add_pair(u64v* plane, u64v a, u64v b) noexcept nogil:
-    """Add two bitmaps into a plane, and return what carries to the next."""
-    cdef u64v odd = a ^ b, carry = (a & b) | (odd & plane[0])
-    plane[0] = plane[0] ^ odd
-    return carry
-
-
-cdef inline u64v at_most(const u64v* sums, Py_ssize_t n_planes, Py_ssize_t most) noexcept nogil:
-    cdef u64v above = u64v_splat(0), bit
-    cdef Py_ssize_t plane
-    for plane in range(n_planes):
-        bit = u64v_splat(-<uint64_t>(most >> plane & 1))
-        above = (sums[plane] & ~bit) | (above & (sums[plane] | ~bit))
-    return ~above

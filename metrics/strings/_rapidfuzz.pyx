@@ -23,6 +23,14 @@ from knnkit.records._letters cimport Packed, Text, packed, text_at
 # RapidFuzz rounds a fractional cutoff on its way in, so it gets a slightly looser one.
 cdef double CUTOFF_SLACK = 1e-6
 
+cdef enum:
+    KEPT_QUERIES = 127  # Indexes go back and forth among queries, and preparing one is slow.
+
+cdef struct Prepared:
+    RF_ScorerFunc function
+    Py_ssize_t query
+    bint in_use
+
 
 @cython.final
 cdef class RapidFuzzScorer(Scorer):
@@ -32,7 +40,8 @@ cdef class RapidFuzzScorer(Scorer):
     cdef Packed queries, rows
     cdef RF_Scorer* api
     cdef RF_Kwargs options
-    cdef RF_ScorerFunc prepared
+    cdef Prepared kept[KEPT_QUERIES]
+    cdef RF_ScorerFunc* query
     cdef bint gives_fractions
 
     def __init__(self, function, dict options, queries, rows):
@@ -53,29 +62,29 @@ cdef class RapidFuzzScorer(Scorer):
         self.gives_fractions = flags.flags & RF_SCORER_FLAG_RESULT_F64
 
     def __dealloc__(self):
-        self.release_query()
+        cdef int slot
+        for slot in range(KEPT_QUERIES):
+            release(&self.kept[slot])
         if self.options.release_context:
             self.options.release_context(self.options.context)
 
-    cdef void release_query(self) noexcept nogil:
-        if self.prepared.release_context:
-            self.prepared.release_context(self.prepared.context)
-        self.prepared.release_context = NULL
-
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
+        cdef Prepared* kept = &self.kept[query % KEPT_QUERIES]
+        self.query = &kept.function
+        if kept.in_use and kept.query == query:
+            return 0
+        release(kept)
         cdef RF_String text = string_at(&self.queries, query)
-        cdef RF_ScorerFunc prepared
         cdef RF_Error error
-        self.release_query()
-        if not self.api.scorer_func_init(&prepared, &self.options, 1, &text, &error):
+        if not self.api.scorer_func_init(self.query, &self.options, 1, &text, &error):
             return fail(&error)
-        self.prepared = prepared
+        kept.in_use, kept.query = True, query
         return 0
 
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
-        cdef RF_ScorerFunc* query = &self.prepared
+        cdef RF_ScorerFunc* query = self.query
         cdef double most_fraction = min(cutoff + CUTOFF_SLACK, 1)
         cdef size_t most_edits = <size_t>cutoff if cutoff < 1e18 else SIZE_MAX, edits
         cdef RF_String text
@@ -91,6 +100,12 @@ cdef class RapidFuzzScorer(Scorer):
                     return fail(&error)
                 distances[i] = edits
         return 0
+
+
+cdef void release(Prepared* kept) noexcept nogil:
+    if kept.in_use and kept.function.release_context:
+        kept.function.release_context(kept.function.context)
+    kept.in_use = False
 
 
 cdef inline RF_String string_at(const Packed* strings, Py_ssize_t row) noexcept nogil:

@@ -13,6 +13,7 @@ from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer
 from knnkit.records import Strings
 from knnkit.records.cells import show
 from knnkit.registry import register_metric
+from knnkit.simd import kernel
 
 Processor = Callable[[str], str]
 
@@ -55,7 +56,12 @@ class StringMetric(Metric):
         return Strings.read(texts)
 
     def index(self, rows: Strings, algorithm: str) -> Index:
-        return Index(len(rows), 10 * len(rows) + 2 * len(rows.letters))
+        screen = None if algorithm == "brute" else self.screen(rows)
+        return screen or Index(len(rows), 10 * len(rows) + 2 * len(rows.letters))
+
+    def screen(self, rows: Strings) -> Index | None:
+        """An index that rules most rows out by a lower bound, if the options allow one."""
+        return None
 
     def span(self, rows: Strings) -> float:
         return 1
@@ -106,6 +112,12 @@ class Levenshtein(StringMetric):
         function = family.normalized_distance if self.normalize else family.distance
         return RapidFuzzScorer(function, {"weights": tuple(map(int, self.weights))}, queries, rows)
 
+    def screen(self, rows: Strings) -> Index | None:
+        if not min(self.weights):
+            return None
+        screens = kernel(f"{__package__}._levenshtein")
+        return screens.LevenshteinScreen(rows, self.normalize, min(self.weights), max(self.weights))
+
     def as_field(self) -> Metric:
         field = copy(self)
         field.normalize = True
@@ -118,6 +130,9 @@ class Jaro(StringMetric):
 
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return RapidFuzzScorer(rapidfuzz.Jaro.distance, {}, queries, rows)
+
+    def screen(self, rows: Strings) -> Index:
+        return kernel(f"{__package__}._jaro").JaroScreen(rows, 0)
 
 
 @register_metric("jaro_winkler")
@@ -143,6 +158,9 @@ class JaroWinkler(StringMetric):
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         options = {"prefix_weight": float(self.prefix_weight)}
         return RapidFuzzScorer(rapidfuzz.JaroWinkler.distance, options, queries, rows)
+
+    def screen(self, rows: Strings) -> Index:
+        return kernel(f"{__package__}._jaro").JaroScreen(rows, self.prefix_weight)
 
 
 def _without_accents(text: str) -> str:

@@ -1,0 +1,166 @@
+# Bit-sliced arithmetic. A vector is a bitmap with one bit for each row of a tile, and a number
+# for each row is an array of such bitmaps, its planes: plane b holds bit b of every row's number.
+
+from libc.stdint cimport int32_t, uint64_t
+
+from knnkit._core cimport Collector, Scorer, offer, row_t, wants
+from knnkit.simd.integers cimport VECTOR_BYTES, lowest_bit, u64v, u64v_any, u64v_splat, u64v_store
+
+cdef enum:
+    TILE_ROWS = 8 * VECTOR_BYTES
+    TILE_WORDS = VECTOR_BYTES // 8
+    GROUP = 8  # Bitmaps are added this many at a time.
+    MOST_PLANES = 16
+
+
+cdef inline u64v all_if(bint condition) noexcept nogil:
+    return u64v_splat(-<uint64_t>(condition != 0))
+
+
+cdef inline Py_ssize_t planes_for(Py_ssize_t largest) noexcept nogil:
+    """How many planes `add_up` needs for sums up to this."""
+    cdef Py_ssize_t n_planes = 4
+    while largest >> n_planes:
+        n_planes += 1
+    return n_planes
+
+
+cdef inline void add_up(
+    u64v* sums, Py_ssize_t n_planes, const u64v* bitmaps, const int32_t* picks, Py_ssize_t count
+) noexcept nogil:
+    """Add whole groups of bitmaps to the sums: the picked ones, or the first if picks is NULL."""
+    cdef u64v low[4]  # Kept apart from the other planes so that they stay in registers.
+    cdef u64v carry, more
+    cdef Py_ssize_t plane, start = 0
+    for plane in range(4):
+        low[plane] = sums[plane]
+    while start < count:
+        carry, more = add_eight(low, bitmaps, picks, start), all_if(False)
+        if start + GROUP < count:
+            more = add_eight(low, bitmaps, picks, start + GROUP)
+        add_one(sums + 4, n_planes - 4, add_pair(&low[3], carry, more))
+        start += 2 * GROUP
+    for plane in range(4):
+        sums[plane] = low[plane]
+
+
+cdef inline void count_up(
+    u64v* sums, Py_ssize_t n_planes, u64v* bitmaps, Py_ssize_t count
+) noexcept nogil:
+    """Set the sums to those of the first bitmaps. Clears the rest of their last group."""
+    cdef Py_ssize_t i
+    for i in range(MOST_PLANES):
+        if i < n_planes:
+            sums[i] = all_if(False)
+    for i in range(GROUP - 1):
+        if i < -count & (GROUP - 1):
+            bitmaps[count + i] = all_if(False)
+    add_up(sums, n_planes, bitmaps, NULL, count)
+
+
+cdef inline void add_one(u64v* sums, Py_ssize_t n_planes, u64v bitmap) noexcept nogil:
+    cdef u64v carry
+    cdef Py_ssize_t plane
+    for plane in range(n_planes):
+        carry = sums[plane] & bitmap
+        sums[plane] = sums[plane] ^ bitmap
+        bitmap = carry
+
+
+cdef inline u64v add_eight(
+    u64v* low, const u64v* bitmaps, const int32_t* picks, Py_ssize_t start
+) noexcept nogil:
+    cdef u64v carry = add_four(low, bitmaps, picks, start)
+    return add_pair(&low[2], carry, add_four(low, bitmaps, picks, start + 4))
+
+
+cdef inline u64v add_four(
+    u64v* low, const u64v* bitmaps, const int32_t* picks, Py_ssize_t start
+) noexcept nogil:
+    cdef u64v four[4]
+    cdef Py_ssize_t i
+    for i in range(4):
+        four[i] = bitmaps[picks[start + i] if picks else start + i]
+    cdef u64v carry = add_pair(&low[0], four[0], four[1])
+    return add_pair(&low[1], carry, add_pair(&low[0], four[2], four[3]))
+
+
+cdef inline u64v add_pair(u64v* plane, u64v a, u64v b) noexcept nogil:
+    """Add two bitmaps into a plane, and return what carries to the next."""
+    cdef u64v odd = a ^ b, carry = (a & b) | (odd & plane[0])
+    plane[0] = plane[0] ^ odd
+    return carry
+
+
+cdef inline u64v at_most(const u64v* sums, Py_ssize_t n_planes, Py_ssize_t most) noexcept nogil:
+    """The rows whose sum is at most `most`, which is not negative."""
+    cdef u64v above = all_if(False), bit
+    cdef Py_ssize_t plane
+    if most >> n_planes:
+        return ~above
+    for plane in range(n_planes):
+        bit = all_if(most >> plane & 1)
+        above = (sums[plane] & ~bit) | (above & (sums[plane] | ~bit))
+    return ~above
+
+
+cdef inline Py_ssize_t take_least(
+    const u64v* sums, Py_ssize_t n_planes, u64v* left, u64v* taken
+) noexcept nogil:
+    """Move the rows with the least sum from `left`, which has some, to `taken`. Returns the sum."""
+    cdef u64v least = left[0]
+    cdef Py_ssize_t total = 0, plane
+    cdef bint has_zero
+    for plane in range(n_planes - 1, -1, -1):
+        has_zero = u64v_any(least & ~sums[plane])
+        least = least & ~(sums[plane] & all_if(has_zero))
+        total = 2 * total + (not has_zero)
+    left[0], taken[0] = left[0] & ~least, least
+    return total
+
+
+cdef inline Py_ssize_t sum_at(const u64v* sums, Py_ssize_t n_planes, int place) noexcept nogil:
+    cdef const uint64_t* words = <const uint64_t*>sums + place // 64
+    cdef Py_ssize_t total = 0, plane
+    for plane in range(n_planes):
+        total |= (words[plane * TILE_WORDS] >> place % 64 & 1) << plane
+    return total
+
+
+cdef inline Py_ssize_t list_places(u64v marked, int32_t* places) noexcept nogil:
+    cdef uint64_t words[TILE_WORDS]
+    cdef uint64_t bits
+    cdef Py_ssize_t word, count = 0
+    u64v_store(words, marked)
+    for word in range(TILE_WORDS):
+        bits = words[word]
+        while bits:
+            places[count] = <int32_t>(64 * word + lowest_bit(bits))
+            count += 1
+            bits &= bits - 1
+    return count
+
+
+cdef inline int offer_marked(
+    u64v marked,
+    Py_ssize_t first,
+    const row_t* order,
+    double least_distance,
+    Scorer scorer,
+    Collector collector,
+    Py_ssize_t query,
+) except -1 nogil:
+    """Offer those marked rows that are wanted at the least distance. The tile starts at `first`
+    in `order`, or among the rows themselves if that is NULL."""
+    cdef row_t rows[TILE_ROWS]
+    cdef Py_ssize_t count = list_places(marked, rows), n_wanted = 0, i
+    cdef row_t row
+    for i in range(count):
+        row = order[first + rows[i]] if order else <row_t>(first + rows[i])
+        rows[n_wanted] = row
+        n_wanted += wants(collector, query, row, least_distance)
+        if n_wanted == 8 or (n_wanted and i == count - 1):  # A few at a time, as the bound falls.
+            scorer.prepare(query)
+            offer(scorer, collector, query, rows, n_wanted)
+            n_wanted = 0
+    return 0

@@ -1,0 +1,262 @@
+"""Rule rows out for Jaro and Jaro-Winkler, a whole tile at once.
+
+The first bound counts matching letters and assumes no transpositions. Where that leaves many
+rows, as with sentences and DNA, a second lines the matched letters up and counts those too.
+"""
+
+cimport cython
+
+from knnkit._core cimport offer, wants
+from knnkit.simd.slices cimport add_one, count_up, list_places, planes_for, sum_at, take_least
+
+include "_tiles.pxi"
+
+cdef enum:
+    LONGEST_PREFIX = 4
+    CROWD = 4  # Once this many of a tile's rows have been scored, the second bound pays.
+    # Letters whose codes differ in these low bits differ, so no transposition is overcounted.
+    COMPARED_BITS = 5
+
+cdef double MARGIN = 1e-12  # Far more than the formula's rounding.
+
+# What the first bound leaves in scratch, and the room after it.
+cdef struct Matching:
+    u64v* query_unmatched
+    u64v* row_unmatched
+    u64v* spare
+
+
+@cython.final
+cdef class JaroScreen(Screen):
+    cdef double prefix_weight
+
+    def __init__(self, rows, double prefix_weight):
+        super().__init__(rows, 2 + 2 * COMPARED_BITS + MOST_PLANES, 1.5)
+        self.prefix_weight = prefix_weight
+
+    cdef inline double least_distance(
+        self,
+        Py_ssize_t m,
+        Py_ssize_t n,
+        Py_ssize_t matches,
+        Py_ssize_t transpositions,
+        Py_ssize_t prefix,
+    ) noexcept nogil:
+        """Jaro-Winkler's formula. It falls as matches and the prefix grow, and rises with the rest."""
+        if matches == 0:
+            return m > 0 or n > 0
+        cdef double similarity = matches * <double>(m + n) / (<double>m * n) + 1
+        if transpositions:
+            similarity -= <double>transpositions / matches
+        similarity = similarity * (1.0 / 3) + MARGIN
+        if similarity > 0.7:
+            similarity += prefix * self.prefix_weight * max(1 - similarity, 0)
+        return max(1 - similarity, 0)
+
+    cdef int visit(
+        self,
+        const Tile* tile,
+        const Query* query,
+        u64v* scratch,
+        Scorer scorer,
+        Collector collector,
+    ) except -1 nogil:
+        cdef Py_ssize_t m = query.length, prefix = LONGEST_PREFIX
+        cdef bint screens = tile.lines != NULL and m <= LONGEST
+        cdef u64v sharing[LONGEST_PREFIX + 2]  # The rows that share at least so long a prefix.
+        if screens:
+            prefix = self.compare_prefixes(tile, query, scratch, sharing)
+        # At best, all of the shorter string matches, in a row as near the query's length as any.
+        cdef Py_ssize_t n = min(max(m, tile.shortest), tile.longest)
+        cdef double lower = self.least_distance(m, n, min(m, n), 0, prefix)
+        if lower > bound(collector, query.number):
+            return 0
+        if not screens:
+            return offer_marked(
+                tile.rows[0], tile.first, self.order, lower, scorer, collector, query.number
+            )
+        cdef Matching matching = Matching(
+            scratch, scratch + m + GROUP, scratch + m + GROUP + tile.longest
+        )
+        self.match_letters(tile, query, matching)
+        return self.offer_by_matches(tile, query, matching, sharing, prefix, scorer, collector)
+
+    cdef inline Py_ssize_t compare_prefixes(
+        self, const Tile* tile, const Query* query, u64v* spare, u64v* sharing
+    ) noexcept nogil:
+        """Fill in `sharing`, and return the longest prefix that any row shares."""
+        cdef Py_ssize_t most = min(query.length, tile.longest, <Py_ssize_t>LONGEST_PREFIX), i
+        sharing[0] = tile.rows[0]
+        for i in range(most if self.prefix_weight else 0):
+            sharing[i + 1] = sharing[i] & self.matches(tile, query.codes[i], i, i + 1, spare)[i]
+            if not u64v_any(sharing[i + 1]):
+                return i
+        most = most if self.prefix_weight else 0
+        sharing[most + 1] = all_if(False)
+        return most
+
+    cdef inline void match_letters(
+        self, const Tile* tile, const Query* query, Matching matching
+    ) noexcept nogil:
+        """Each of the query's letters takes the first equal, unmatched one within the window."""
+        cdef Py_ssize_t m = query.length, n = tile.longest, done = 0, height, start, stop, i
+        cdef Py_ssize_t window = max(max(m, n) // 2 - 1, 0)
+        cdef Py_ssize_t narrowest = max(max(m, tile.shortest) // 2 - 1, 0)
+        cdef u64v* reaches = matching.spare + STRIP * n + window + STRIP  # By offset, either way.
+        cdef const u64v* lines[STRIP]
+        for i in range(window + STRIP):
+            # A row's own window reaches offset i if it has 2i + 2 letters.
+            reaches[i] = tile.lines[2 * i + 1] if narrowest < i <= window else all_if(i <= window)
+            reaches[-i] = reaches[i]
+        for i in range(n):
+            matching.row_unmatched[i] = all_if(True)
+        while done < m:
+            height = min(m - done, <Py_ssize_t>STRIP)
+            start, stop = max(done - window, 0), min(done + height + window, n)
+            for i in range(height):
+                lines[i] = self.matches(
+                    tile, query.codes[done + i], start, stop, matching.spare + i * n
+                )
+            if height == STRIP:  # A constant height lets the compiler unroll the strip.
+                match_strip(matching, done, lines, reaches, STRIP, start, stop)
+            else:
+                match_strip(matching, done, lines, reaches, height, start, stop)
+            done += height
+
+    cdef int offer_by_matches(
+        self,
+        const Tile* tile,
+        const Query* query,
+        Matching matching,
+        const u64v* sharing,
+        Py_ssize_t longest_prefix,
+        Scorer scorer,
+        Collector collector,
+    ) except -1 nogil:
+        """Offer rows by falling prefix and matches, for as long as they may be wanted."""
+        cdef Py_ssize_t m = query.length, n_planes = planes_for(m), n_scored = 0
+        cdef Py_ssize_t prefix, matches, n, i
+        cdef u64v unmatched[MOST_PLANES]
+        cdef u64v mismatches[MOST_PLANES]
+        cdef u64v left, best
+        cdef int32_t places[TILE_ROWS]
+        cdef double lower
+        cdef row_t row
+        count_up(unmatched, n_planes, matching.query_unmatched, m)
+        for prefix in range(longest_prefix, -1, -1):
+            left = sharing[prefix] & ~sharing[prefix + 1]
+            while u64v_any(left):
+                matches = m - take_least(unmatched, n_planes, &left, &best)
+                lower = self.least_distance(m, max(tile.shortest, matches), matches, 0, prefix)
+                if lower > bound(collector, query.number):
+                    break
+                for i in range(list_places(best, places)):
+                    row = self.order[tile.first + places[i]]
+                    n = tile.longest if tile.shortest == tile.longest else text_at(&self.rows, row).length
+                    lower = self.least_distance(
+                        m,
+                        n,
+                        matches,
+                        sum_at(mismatches, n_planes, places[i]) // 2 if n_scored > CROWD else 0,
+                        prefix,
+                    )
+                    if not wants(collector, query.number, row, lower):
+                        continue
+                    scorer.prepare(query.number)
+                    offer(scorer, collector, query.number, &row, 1)
+                    n_scored += 1
+                    if n_scored == CROWD + 1:
+                        self.count_mismatches(tile, query, matching, mismatches, n_planes)
+        return 0
+
+    cdef void count_mismatches(
+        self, const Tile* tile, const Query* query, Matching matching, u64v* sums, Py_ssize_t n_planes
+    ) noexcept nogil:
+        """Where the two strings' matched letters differ, in order: two for each transposition."""
+        cdef Py_ssize_t m = query.length, n = tile.longest, bit, i
+        cdef Py_ssize_t n_bits = min(self.n_code_bits, <Py_ssize_t>COMPARED_BITS)
+        cdef const u64v* code_bits = self.code_bits(tile)
+        cdef u64v* ours = matching.spare
+        cdef u64v* theirs = ours + n_bits * m
+        cdef u64v* spare = theirs + n_bits * n
+        for bit in range(n_bits):
+            for i in range(m):
+                ours[bit * m + i] = all_if(query.codes[i] >> bit & 1) & ~matching.query_unmatched[i]
+            for i in range(n):
+                theirs[bit * n + i] = code_bits[bit * n + i] & ~matching.row_unmatched[i]
+        close_gaps(ours, n_bits, matching.query_unmatched, m, spare)
+        close_gaps(theirs, n_bits, matching.row_unmatched, n, spare)
+        for i in range(min(m, n)):
+            spare[i] = all_if(False)
+            for bit in range(n_bits):
+                spare[i] = spare[i] | (ours[bit * m + i] ^ theirs[bit * n + i])
+        count_up(sums, n_planes, spare, min(m, n))
+
+
+cdef inline void match_strip(
+    Matching matching,
+    Py_ssize_t done,
+    const u64v** lines,
+    const u64v* reaches,
+    Py_ssize_t height,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+) noexcept nogil:
+    cdef u64v seeking[STRIP]
+    cdef u64v free, equal, was_seeking
+    cdef Py_ssize_t position, i
+    for i in range(STRIP):
+        seeking[i] = all_if(True)
+    for position in range(start, stop):
+        free = matching.row_unmatched[position]
+        for i in range(STRIP):
+            if i < height:
+                equal, was_seeking = lines[i][position] & reaches[position - done - i], seeking[i]
+                seeking[i] = was_seeking & ~(equal & free)
+                free = free & ~(equal & was_seeking)
+        matching.row_unmatched[position] = free
+    for i in range(STRIP):
+        matching.query_unmatched[done + i] = seeking[i]
+
+
+cdef void close_gaps(
+    u64v* lines, Py_ssize_t n_lines, const u64v* gaps, Py_ssize_t n, u64v* moves
+) noexcept nogil:
+    """Move what is not in a gap to the front, for every row. Gaps hold zeros, and end up last.
+
+    Each entry moves by the number of gaps before it, one binary digit at a time from the lowest.
+    Entries keep their order at every stage, so no two meet.
+    """
+    cdef u64v before[MOST_PLANES]
+    cdef Py_ssize_t n_digits = planes_for(n), digit, line, i
+    for digit in range(n_digits):
+        before[digit] = all_if(False)
+    for i in range(n):
+        for digit in range(n_digits):
+            moves[digit * n + i] = before[digit] & ~gaps[i]
+        add_one(before, n_digits, gaps[i])
+    for digit in range(n_digits):
+        if not u64v_any(any_of(moves + digit * n, n)):
+            continue
+        for line in range(n_lines):
+            move_forward(lines + line * n, moves + digit * n, 1 << digit, n)
+        for line in range(digit + 1, n_digits):
+            move_forward(moves + line * n, moves + digit * n, 1 << digit, n)
+
+
+cdef inline u64v any_of(const u64v* line, Py_ssize_t n) noexcept nogil:
+    cdef u64v found = all_if(False)
+    cdef Py_ssize_t i
+    for i in range(n):
+        found = found | line[i]
+    return found
+
+
+cdef inline void move_forward(
+    u64v* line, const u64v* moving, Py_ssize_t step, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n - step):
+        line[i] = (line[i] & ~moving[i]) | (line[i + step] & moving[i + step])
+    for i in range(n - step, n):
+        line[i] = line[i] & ~moving[i]

@@ -1,0 +1,266 @@
+# Stored strings as tiles of bitmaps, and the order in which a batch of queries visits them.
+#
+# Rows are sorted by length and first letters, and a tile holds a vector's worth of them, one row
+# to a bit. A line is one bitmap for each position. A tile has a line for "has a letter here", one
+# for each common letter, and one for each bit of the letters' codes, from which the line of a
+# rare letter is worked out when a query needs it.
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from knnkit._core cimport Collector, Index, Scorer, address, bound, row_t
+from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
+from knnkit.simd.integers cimport u64v, u64v_any
+from knnkit.simd.slices cimport GROUP, MOST_PLANES, TILE_ROWS, TILE_WORDS, all_if, offer_marked
+
+import numpy as np
+
+from knnkit.simd import aligned_zeros
+
+cdef enum:
+    LONGEST = 8192  # Longer strings are screened by their length alone.
+    # With fewer rows than this in a tile, RapidFuzz is quicker on each than a screen on all.
+    FEWEST_ROWS = 12
+    MOST_COMMON_LETTERS = 28
+    STRIP = 4  # The query's letters that one pass over a tile handles, to hide latency.
+    QUERIES_AT_ONCE = 32  # These visit each tile while it is in the cache.
+    ROW_BITS = 31  # A sort key is the length, two first letters and the row number.
+    LETTER_BITS = 6
+    LENGTH_SHIFT = ROW_BITS + 2 * LETTER_BITS
+
+cdef struct Tile:
+    u64v* rows  # The bitmap of the places that are taken.
+    u64v* lines  # NULL where the screen does not pay.
+    Py_ssize_t first  # Where its rows start in the sorted order.
+    Py_ssize_t shortest
+    Py_ssize_t longest
+
+cdef struct Query:
+    const int32_t* codes  # 0 for a letter that no row has.
+    Py_ssize_t length
+    Py_ssize_t number
+    Py_ssize_t home  # The tile that it would be sorted into.
+
+
+cdef class Screen(Index):
+    """A subclass defines `visit`, and how many lines of scratch that takes."""
+
+    cdef object owners, codes_of_letters, tile_keys
+    cdef Py_ssize_t n_common, n_code_bits, n_tiles, longest_screened, n_scratch_lines
+    cdef Packed rows
+    cdef const row_t* order
+    cdef Tile* tiles
+
+    def __init__(self, rows, Py_ssize_t n_scratch_lines, double cost_per_cell):
+        self.rows, self.n_scratch_lines = packed(rows), n_scratch_lines
+        cdef double cells = (len(rows.letters) / <double>len(rows)) ** 2
+        super().__init__(len(rows), 3000 + len(rows) * (20 + cells * cost_per_cell) / TILE_ROWS)
+        self.learn_codes(rows)
+        keys = self.sorted_keys(rows)
+        order = (keys & (1LL << ROW_BITS) - 1).astype(np.int32)
+        self.order = <row_t*>address(order)
+        starts = self.cut_tiles()
+        self.n_tiles, self.tile_keys = len(starts) - 1, keys[starts[1:len(starts) - 1]]
+        tiles = np.zeros(self.n_tiles * sizeof(Tile), np.uint8)
+        self.tiles = <Tile*>address(tiles)
+        self.owners = rows, order, tiles, self.fill_tiles(starts)
+
+    cdef int visit(
+        self,
+        const Tile* tile,
+        const Query* query,
+        u64v* scratch,
+        Scorer scorer,
+        Collector collector,
+    ) except -1 nogil:
+        """Offer the rows of the tile that the query may want."""
+        raise NotImplementedError
+
+    def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
+        cdef Py_ssize_t n_queries = collector.n_queries, start = 0, i
+        keys = self.sorted_keys(queries)
+        homes = self.tile_keys.searchsorted(keys)
+        codes = self.codes_of_letters.take(queries.letters, mode="clip")
+        listed = np.empty(n_queries * sizeof(Query), np.uint8)
+        cdef Query* batch = <Query*>address(listed)
+        cdef const int64_t* key = <int64_t*>address(keys)
+        cdef const Py_ssize_t* home = <Py_ssize_t*>address(homes)
+        cdef const int32_t* first_code = <int32_t*>address(codes)
+        cdef const Py_ssize_t* offsets = <Py_ssize_t*>address(queries.offsets)
+        cdef Py_ssize_t number, length, longest = self.longest_screened
+        for i in range(n_queries):
+            number = key[i] & (1LL << ROW_BITS) - 1
+            length = offsets[number + 1] - offsets[number]
+            batch[i] = Query(first_code + offsets[number], length, number, home[i])
+            longest = max(longest, min(length, <Py_ssize_t>LONGEST))
+        room = aligned_zeros(self.n_scratch_lines * (longest + GROUP) * TILE_WORDS, np.uint64)
+        cdef u64v* scratch = <u64v*>address(room)
+        with nogil:
+            while start < n_queries:
+                i = min(n_queries - start, <Py_ssize_t>QUERIES_AT_ONCE)
+                self.visit_all(batch + start, i, part, n_parts, scratch, scorer, collector)
+                start += i
+
+    cdef int visit_all(
+        self,
+        const Query* queries,
+        Py_ssize_t count,
+        int part,
+        int n_parts,
+        u64v* scratch,
+        Scorer scorer,
+        Collector collector,
+    ) except -1 nogil:
+        """Each query's home first, then outwards by length, so that bounds fall early."""
+        cdef const Query* middle = queries + count // 2
+        cdef Py_ssize_t below = middle.home, above = middle.home + 1, number, i
+        for i in range(count):
+            if queries[i].home % n_parts == part:
+                self.visit(self.tiles + queries[i].home, queries + i, scratch, scorer, collector)
+        while below >= 0 or above < self.n_tiles:
+            if above == self.n_tiles or below >= 0 and (
+                middle.length - self.tiles[below].longest
+                <= self.tiles[above].shortest - middle.length
+            ):
+                number, below = below, below - 1
+            else:
+                number, above = above, above + 1
+            if number % n_parts == part:
+                for i in range(count):
+                    if number != queries[i].home:
+                        self.visit(self.tiles + number, queries + i, scratch, scorer, collector)
+        return 0
+
+    cdef inline const u64v* code_bits(self, const Tile* tile) noexcept nogil:
+        return tile.lines + (1 + self.n_common) * tile.longest
+
+    cdef inline const u64v* matches(
+        self, const Tile* tile, int32_t code, Py_ssize_t start, Py_ssize_t stop, u64v* spare
+    ) noexcept nogil:
+        """The line of the rows that have a letter, good from position `start` up to `stop`."""
+        if 0 < code <= self.n_common:
+            return tile.lines + code * tile.longest
+        cdef const u64v* bits = self.code_bits(tile)
+        cdef u64v flip, equal
+        cdef Py_ssize_t bit, position
+        for position in range(start, stop):
+            equal = all_if(code)
+            for bit in range(self.n_code_bits):
+                flip = all_if(~code >> bit & 1)
+                equal = equal & (bits[bit * tile.longest + position] ^ flip)
+            spare[position] = equal
+        return spare
+
+    cdef int learn_codes(self, rows) except -1:
+        """Number the letters from 1, the most frequent first."""
+        # One more than the largest letter, where the letters beyond it are clipped to.
+        counts = np.zeros(int(rows.letters.max(initial=0)) + 2, np.intp)
+        cdef Py_ssize_t* count = <Py_ssize_t*>address(counts)
+        cdef Text everything = Text(self.rows.letters, len(rows.letters), self.rows.width)
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(everything.length):
+                count[letter_at(everything, i)] += 1
+        letters = np.flatnonzero(counts)
+        letters = letters[np.argsort(-counts[letters])]
+        self.codes_of_letters = np.zeros(len(counts), np.int32)
+        self.codes_of_letters[letters] = np.arange(1, len(letters) + 1)
+        self.n_common = np.count_nonzero(
+            counts[letters[:MOST_COMMON_LETTERS]] * 500 > everything.length
+        )
+        self.n_code_bits = len(letters).bit_length()
+        return 0
+
+    cdef object sorted_keys(self, strings):
+        keys = np.empty(len(strings), np.int64)
+        cdef int64_t* key = <int64_t*>address(keys)
+        cdef Packed texts = packed(strings)
+        cdef Text text
+        cdef Py_ssize_t row, i
+        for row in range(len(strings)):
+            text = text_at(&texts, row)
+            key[row] = min(text.length, (1LL << 63 - LENGTH_SHIFT) - 1)
+            for i in range(2):
+                key[row] <<= LETTER_BITS
+                key[row] |= letter_at(text, i) % (1 << LETTER_BITS) if i < text.length else 0
+            key[row] = key[row] << ROW_BITS | row
+        keys.sort()
+        return keys
+
+    cdef inline Text sorted_row(self, Py_ssize_t place) noexcept nogil:
+        return text_at(&self.rows, self.order[place])
+
+    cdef list cut_tiles(self):
+        """Where each tile starts. A tile ends early rather than pad its rows to twice their size."""
+        cdef Py_ssize_t start = 0, stop, too_long
+        starts = [0]
+        while start < self.n_rows:
+            stop = min(start + TILE_ROWS, self.n_rows)
+            too_long = 2 * self.sorted_row(start).length + 8
+            while self.sorted_row(stop - 1).length > too_long:
+                stop -= 1
+            starts.append(stop)
+            start = stop
+        return starts
+
+    cdef object fill_tiles(self, list starts):
+        cdef Py_ssize_t n_lines = 1 + self.n_common + self.n_code_bits, size = 0, number, stop, place
+        cdef Tile* tile
+        places = []
+        for number in range(self.n_tiles):
+            tile, stop = self.tiles + number, starts[number + 1]
+            tile.first = starts[number]
+            tile.shortest = self.sorted_row(tile.first).length
+            tile.longest = self.sorted_row(stop - 1).length
+            if tile.longest > LONGEST:  # Keys do not tell the very longest apart.
+                for place in range(tile.first, stop):
+                    tile.shortest = min(tile.shortest, self.sorted_row(place).length)
+                    tile.longest = max(tile.longest, self.sorted_row(place).length)
+            pays = stop - tile.first >= FEWEST_ROWS and 0 < tile.longest <= LONGEST
+            places.append((size, pays))
+            size += 1 + pays * n_lines * tile.longest
+        bitmaps = aligned_zeros(size * TILE_WORDS, np.uint64)
+        cdef u64v* room = <u64v*>address(bitmaps)
+        cdef const int32_t* codes = <int32_t*>address(self.codes_of_letters)
+        for number, (size, pays) in enumerate(places):
+            tile = self.tiles + number
+            tile.rows = room + size
+            if pays:
+                tile.lines = tile.rows + 1
+                self.longest_screened = tile.longest
+            self.fill_tile(tile, starts[number + 1] - tile.first, codes)
+        return bitmaps
+
+    cdef void fill_tile(self, Tile* tile, Py_ssize_t count, const int32_t* codes) noexcept nogil:
+        cdef Py_ssize_t n = tile.longest, place, position, bit, code
+        cdef uint64_t* words
+        cdef uint64_t mark
+        cdef Text text
+        for place in range(count):
+            mark = 1ULL << place % 64
+            (<uint64_t*>tile.rows)[place // 64] |= mark
+            if tile.lines == NULL:
+                continue
+            text, words = self.sorted_row(tile.first + place), <uint64_t*>tile.lines + place // 64
+            for position in range(text.length):
+                code = codes[letter_at(text, position)]
+                if code <= self.n_common:
+                    words[(code * n + position) * TILE_WORDS] |= mark
+                    continue
+                for bit in range(self.n_code_bits):
+                    words[((1 + self.n_common + bit) * n + position) * TILE_WORDS] |= (
+                        mark * (code >> bit & 1)
+                    )
+        if tile.lines == NULL:
+            return
+        cdef u64v* bits = <u64v*>self.code_bits(tile)
+        for bit in range(self.n_code_bits):
+            for code in range(1, self.n_common + 1):
+                if code >> bit & 1:
+                    merge_line(bits + bit * n, tile.lines + code * n, n)
+            merge_line(tile.lines, bits + bit * n, n)  # No letter's code is 0.
+
+
+cdef inline void merge_line(u64v* line, const u64v* other, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t position
+    for position in range(length):
+        line[position] = line[position] | other[position]
