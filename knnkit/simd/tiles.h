@@ -1,0 +1,82 @@
+/* What register tiles are made of: their size, byte dot products, conversions and shuffles. */
+#ifndef KNNKIT_SIMD_TILES_H
+#define KNNKIT_SIMD_TILES_H
+
+#include "floats.h"
+
+DEFINE_VECTOR(i16v, int16_t)
+DEFINE_VECTOR(i32v, int32_t)
+
+/* A tile's totals take three quarters of the registers. */
+enum {
+    TILE_QUERIES = 6,
+    TILE_VECTORS = VECTOR_BYTES == 64 ? 4 : 2,
+    TILE_ROWS = TILE_VECTORS * F32_LANES
+};
+
+/* dot_add adds to each 32-bit lane the products of its four unsigned and four signed bytes, which
+ * must lie within DOT_SIGNED_LIMIT of zero. dot_total reads the lanes. Where DOT_IS_SPLIT, the
+ * first two and the last two products have totals of their own, which wrap around at 16 bits. */
+#if defined(__AVX512VNNI__)
+enum { DOT_IS_SPLIT = 0, DOT_SIGNED_LIMIT = 127 };
+#else
+enum { DOT_IS_SPLIT = 1, DOT_SIGNED_LIMIT = 64 };
+#endif
+
+PRIMITIVE u32v dot_add(u32v totals, u32v unsigned_bytes, u32v signed_bytes) {
+#if defined(__AVX512VNNI__)
+    /* Given the intrinsic, GCC copies each total to another register and back. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(totals) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return totals;
+#elif VECTOR_BYTES > 16
+    return (u32v)((u16v)totals + (u16v)X86(maddubs_epi16, unsigned_bytes, signed_bytes));
+#else
+    u16v a = (u16v)unsigned_bytes, b = (u16v)signed_bytes;
+    u16v even = (a & 255) * (u16v)((i16v)(b << 8) >> 8), odd = (a >> 8) * (u16v)((i16v)b >> 8);
+    return (u32v)((u16v)totals + even + odd);
+#endif
+}
+
+PRIMITIVE u32v dot_total(u32v totals) {
+#if defined(__AVX512VNNI__)
+    return totals;
+#elif defined(__x86_64__)
+    return (u32v)X86(madd_epi16, totals, i16v_splat(1));
+#else
+    return (u32v)vpaddlq_s16((int16x8_t)totals);
+#endif
+}
+
+/* The same bits as another type. */
+PRIMITIVE u32v f32v_bits(f32v a) { return (u32v)a; }
+PRIMITIVE f32v f32v_from_bits(u32v a) { return (f32v)a; }
+PRIMITIVE u8v u32v_bytes(u32v a) { return (u8v)a; }
+PRIMITIVE u32v u32v_from_bytes(u8v a) { return (u32v)a; }
+
+/* The same values as another type. The integers are signed, and fractions are dropped. */
+PRIMITIVE f32v f32v_from_integers(u32v a) { return __builtin_convertvector((i32v)a, f32v); }
+PRIMITIVE u32v f32v_integers(f32v a) { return (u32v) __builtin_convertvector(a, i32v); }
+
+/* Store float64 lanes as float32 values. */
+PRIMITIVE void f64v_store_narrowed(float *p, f64v a) {
+    typedef float half __attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
+    *(half *)p = __builtin_convertvector(a, half);
+}
+
+/* Store the lanes of a and b in turn: a[0], b[0], a[1], b[1] and so on. */
+PRIMITIVE void f32v_interleave(f32v *pair, f32v a, f32v b) {
+#if VECTOR_BYTES == 64
+    u32v lanes = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    pair[0] = _mm512_permutex2var_ps(a, (__m512i)lanes, b);
+    pair[1] = _mm512_permutex2var_ps(a, (__m512i)(lanes + 8), b);
+#elif VECTOR_BYTES == 32
+    f32v low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    pair[0] = _mm256_permute2f128_ps(low, high, 0x20);
+    pair[1] = _mm256_permute2f128_ps(low, high, 0x31);
+#else
+    pair[0] = FLOATWISE(unpacklo_ps, vzip1q_f32)(a, b);
+    pair[1] = FLOATWISE(unpackhi_ps, vzip2q_f32)(a, b);
+#endif
+}
+
+#endif

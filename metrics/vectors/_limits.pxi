@@ -1,0 +1,101 @@
+# From a distance to the limit of a tile's values: no row within the distance is above the limit.
+#
+# The proofs are for exact arithmetic. `Packer.slack` is added wherever float32 rounds.
+
+# What a query's limit is made from.
+cdef struct Query:
+    Probe probe
+    double bias
+    double error
+    double square  # Of the byte columns, before any rounding.
+
+
+cdef void describe(
+    Packer packer, Query* query, const float* header, double* point, uint32_t* words
+) noexcept nogil:
+    """Fill in a query from its column of a tile and its point. `words` is for its probe to keep."""
+    cdef Py_ssize_t n_quads = packer.n_quads, j
+    cdef Probe* probe = &query.probe
+    for j in range(n_quads + packer.n_floats):
+        memcpy(words + j, header + (HEADER_SLOTS + j) * TILE_ROWS, 4)
+    probe.quads, probe.floats = words, <float*>words + n_quads
+    probe.run_starts = words + n_quads + packer.n_floats
+
+    # Rounding moves a coordinate by 2 ** -24 of itself, and a row's is at most the query's plus
+    # their gap. The gap's part is in the slack.
+    cdef double rounded = square_of(point, packer.n_columns)
+    if packer.p == 2:  # The byte columns' part is in ERROR.
+        rounded = 0
+        for j in range(packer.n_wide):
+            rounded += point[packer.wide[j]] * point[packer.wide[j]]
+            point[packer.wide[j]] = 0
+    probe.blur = sqrt(rounded * (packer.n_columns if packer.p == 1 else 1)) / 2.0 ** 22 + TINY
+
+    query.bias = query.error = query.square = 0
+    if not n_quads:
+        return
+    query.bias, query.error = header[BIAS * TILE_ROWS], header[ERROR * TILE_ROWS]
+    if packer.p == 2:
+        query.square = square_of(point, packer.n_columns)
+        probe.step = -2 * header[STEP * TILE_ROWS]
+        sign_quads(words, n_quads, <uint32_t*>probe.run_starts)
+    elif packer.p == 1:  # Sums of codes, and the overhang, are rounded too.
+        query.error = packer.slack * (probe.floats[packer.n_wide] + CODE_ZERO * 4 * n_quads)
+    else:  # Each of two codes is off by at most a half.
+        query.error = 1
+
+
+cdef void sign_quads(uint32_t* quads, Py_ssize_t n_quads, uint32_t* run_starts) noexcept nogil:
+    """Make the codes signed, and find minus each run's product with a row of CODE_ZERO."""
+    cdef u32v zeros = u32v_splat(0x80808080U), total = u32v_splat(0)
+    cdef u8v negated
+    cdef uint32_t lanes[F32_LANES]
+    cdef Py_ssize_t quad
+    for quad in range(n_quads):
+        if DOT_IS_SPLIT and quad % RUN_QUADS == 0:
+            total = u32v_splat(0)
+        quads[quad] ^= 0x80808080U
+        negated = -u32v_bytes(u32v_splat(quads[quad]))
+        total = dot_add(total, zeros, u32v_from_bytes(negated))
+        u32v_store(lanes, total)
+        run_starts[quad // RUN_QUADS if DOT_IS_SPLIT else 0] = lanes[0]
+
+
+cdef double radius_in_frame(Packer packer, double distance) noexcept nogil:
+    """No row that the scorer puts within the distance is farther than this in the frame."""
+    distance += 1e-300  # The scorer's terms may underflow.
+    if packer.is_angular:  # A zero vector is nearer here than it is reported.
+        distance = sqrt(2 * distance) * (1 + 1e-7) + 1e-10
+    elif packer.is_squared:
+        distance = sqrt(distance)
+    return distance * packer.unit * (1 + packer.slack / 2.0 ** 26)
+
+
+cdef void set_limit(Packer packer, Query* query, double radius) noexcept nogil:
+    cdef Probe* probe = &query.probe
+    cdef double p = packer.p, margin = 1 + packer.slack
+    # The triangle inequality: codes are no farther apart than the radius and both errors.
+    cdef double reach = (radius + probe.blur + query.error) * margin, limit
+    if p == 1:  # Both errors are in the biases.
+        probe.limit = reach - query.bias
+    elif p == 3:
+        probe.limit = reach * reach * reach
+    elif p == INFINITY:
+        probe.limit = reach
+    elif p != 2:
+        # Terms come in units of the most that they may sum to, which keeps them in range.
+        limit = pow(radius * margin, p) + packer.n_columns * exp2(-120 * p) + 1e-300
+        probe.weight = OCTAVE * (127 - p * (127 + ROUGH_LOG_EXCESS) - log2(limit))
+        probe.limit = ROUGH_EXP_EXCESS * margin
+    elif reach > 1e6 * BOX:
+        probe.weight, probe.limit = 0, INFINITY
+    elif radius < 2 * packer.typical_length:
+        # |codes' gap|² <= (reach + ERROR)², and ERROR² is in the row's bias.
+        probe.weight, probe.limit = -2 * reach, reach * reach - query.bias
+    else:
+        # From afar it is tighter to charge the query's error only in its product with the row's
+        # code: by Cauchy-Schwarz, that is off by at most error * ERRORS_PER_LENGTH * ERROR.
+        reach = radius + probe.blur
+        limit = reach * reach - query.square
+        probe.weight = -2 * (reach + ERRORS_PER_LENGTH * query.error) * margin
+        probe.limit = limit + fabs(limit) * packer.slack

@@ -1,0 +1,237 @@
+# Rows to tiles. A tile is a list of slots, each with one 32-bit word for each of TILE_ROWS rows:
+# the header, then the byte codes four columns (a quad) to a word, then the float32 columns.
+
+cdef enum:
+    BIAS  # The row's own share of the coded distance, less what its coding error may add.
+    ERROR  # At least the distance from the row to its code.
+    STEP  # The length that one unit of the row's code stands for.
+    HEADER_SLOTS
+
+cdef enum:
+    CODE_LIMIT = 127
+    CODE_ZERO = 128
+    # Split totals are read after this many quads, so that each covers 32 columns. If those codes
+    # are no longer than 178 + sqrt(32) / 2 on both sides, their product is under 2 ** 15.
+    RUN_QUADS = 16
+    RUN_LENGTH = 178
+    ERRORS_PER_LENGTH = 256  # No code is longer than this many times its ERROR.
+
+cdef double BOX = 1e12  # Coordinates are clamped to this, so that float32 holds their squares.
+cdef float TINY = 1e-10  # Added to every error, this dwarfs whatever underflows.
+cdef float ROUNDER = 1.5 * 2 ** 23 + CODE_ZERO  # Adding it leaves the code in the lowest byte.
+
+
+@cython.final
+cdef class Packer:
+    """Packs rows as a `Frame` says, with the narrow columns as bytes or with all as floats."""
+
+    cdef object owners
+    cdef double p, unit, typical_length
+    cdef bint is_squared, is_angular
+    cdef const double* origin
+    cdef const double* factors
+    cdef const double* reaches
+    cdef const double* centres  # With `scales`, what comes before a direction is taken, or NULL.
+    cdef const double* scales
+    cdef const Py_ssize_t* wide
+    cdef readonly Py_ssize_t n_columns, n_wide, n_quads, n_floats, n_slots
+    # Eight times the relative error of any float32 sum here: one rounding a column, and 16 more.
+    cdef double slack
+
+    def __init__(self, frame, bint uses_bytes):
+        self.p, self.unit, self.typical_length = frame.p, frame.unit, frame.typical_length
+        self.is_squared, self.is_angular = frame.is_squared, frame.is_angular
+        self.n_columns = len(frame.origin)
+        wide = frame.wide if uses_bytes else np.arange(self.n_columns)
+        columns = np.zeros((3, self.n_columns + F64_LANES))
+        columns[:, :self.n_columns] = frame.origin, frame.factors, np.maximum(frame.factors, 1e-296)
+        columns[2, :self.n_columns] = BOX / columns[2, :self.n_columns]
+        self.owners = frame, wide, columns
+        self.origin, self.factors = <double*>address(columns[0]), <double*>address(columns[1])
+        self.reaches, self.wide = <double*>address(columns[2]), <Py_ssize_t*>address(wide)
+        self.centres, self.scales = <double*>address(frame.centres), <double*>address(frame.scales)
+        self.n_wide = len(wide)
+        self.n_quads = (self.n_columns + 3) // 4 if uses_bytes else 0
+        self.n_floats = self.n_wide + (uses_bytes and self.p != 2)
+        self.n_slots = HEADER_SLOTS + self.n_quads + self.n_floats
+        self.slack = (self.n_columns + 16) / 2.0 ** 21
+
+    def allocate(self, Py_ssize_t n_rows):
+        """Room for the tiles of so many rows."""
+        cdef Py_ssize_t n_tiles = (n_rows + TILE_ROWS - 1) // TILE_ROWS
+        words = aligned_zeros(n_tiles * self.n_slots * TILE_ROWS, np.float32)
+        return words.reshape(n_tiles, self.n_slots, TILE_ROWS)
+
+    def pack(self, values, tiles, int code_limit=CODE_LIMIT):
+        """Fill the tiles. Copies of the last row make up the last tile."""
+        cdef const char* rows = <char*>address(values)
+        cdef float* words = <float*>address(tiles)
+        cdef Py_ssize_t n_rows = len(values), itemsize = values.itemsize, first, lane, row
+        room = aligned_zeros((self.n_columns + F32_LANES) * (F32_LANES + 2), np.float32)
+        cdef f32v* columns = <f32v*>address(room)
+        cdef double* point = <double*>(columns + self.n_columns + F32_LANES)
+        with nogil:
+            for first from 0 <= first < (n_rows + TILE_ROWS - 1) // TILE_ROWS * TILE_ROWS by F32_LANES:
+                for lane in range(F32_LANES):
+                    row = min(first + lane, n_rows - 1)
+                    self.place(rows + row * self.n_columns * itemsize, itemsize, point)
+                    deal(point, self.n_columns, columns + lane)
+                transpose(columns, self.n_columns)
+                self.encode(
+                    columns,
+                    code_limit,
+                    words + first // TILE_ROWS * self.n_slots * TILE_ROWS + first % TILE_ROWS,
+                )
+
+    cdef void place(self, const void* row, Py_ssize_t itemsize, double* point) noexcept nogil:
+        """The row's coordinates in the frame, and zeros up to the end of a vector."""
+        if self.is_angular:
+            find_direction(row, itemsize, self.n_columns, self.centres, self.scales, point)
+            shift(self, point, point)
+        elif itemsize == 4:
+            shift(self, <const float*>row, point)
+        else:
+            shift(self, <const double*>row, point)
+
+    cdef void encode(self, f32v* columns, int code_limit, float* words) noexcept nogil:
+        """Write one vector of each slot."""
+        cdef float* floats = words + (HEADER_SLOTS + self.n_quads) * TILE_ROWS
+        cdef Py_ssize_t j
+        for j in range(self.n_wide):
+            f32v_store(floats + j * TILE_ROWS, columns[self.wide[j]])
+            columns[self.wide[j]] = f32v_splat(0)
+        for j in range(self.n_columns, 4 * self.n_quads):
+            columns[j] = f32v_splat(0)
+        if self.p == 2:
+            encode_for_products(self, columns, code_limit, words)
+        elif self.n_quads:
+            encode_on_grid(self, columns, words)
+
+
+cdef inline void shift(Packer packer, const real* row, double* point) noexcept nogil:
+    # Clamping moves no two points apart in any column, so no distance grows.
+    cdef Py_ssize_t n = packer.n_columns, j
+    cdef const double* origin = packer.origin
+    cdef const double* reaches = packer.reaches
+    cdef const double* factors = packer.factors
+    cdef f64v offsets, reach
+    for j from 0 <= j < n by F64_LANES:
+        offsets = load(row + j, min(n - j, <Py_ssize_t>F64_LANES)) - f64v_load(origin + j)
+        reach = f64v_load(reaches + j)
+        f64v_store(point + j, f64v_min(f64v_max(offsets, -reach), reach) * f64v_load(factors + j))
+
+
+cdef inline void deal(const double* point, Py_ssize_t n, f32v* blocks) noexcept nogil:
+    """Round to float32, and put one vector of the point in each square block."""
+    cdef size_t j
+    for j from 0 <= j < <size_t>n by F64_LANES:
+        f64v_store_narrowed(
+            <float*>(blocks + j - j % F32_LANES) + j % F32_LANES, f64v_load(point + j)
+        )
+
+
+cdef inline void transpose(f32v* blocks, Py_ssize_t n) noexcept nogil:
+    """Turn each square block from a vector for each row into a vector for each column."""
+    cdef f32v block[F32_LANES]
+    cdef f32v shuffled[F32_LANES]
+    cdef Py_ssize_t start, i
+    for start from 0 <= start < n by F32_LANES:
+        for i in range(F32_LANES):
+            block[i] = blocks[start + i]
+        for _ in range(lowest_bit(F32_LANES)):
+            for i in range(F32_LANES // 2):
+                f32v_interleave(shuffled + 2 * i, block[i], block[i + F32_LANES // 2])
+            for i in range(F32_LANES):
+                block[i] = shuffled[i]
+        for i in range(F32_LANES):
+            blocks[start + i] = block[i]
+
+
+cdef void encode_for_products(
+    Packer packer, const f32v* columns, int code_limit, float* words
+) noexcept nogil:
+    """Each row has a step of its own, so an outlier blurs no other row."""
+    cdef f32v step = choose_step(columns, packer.n_quads, code_limit)
+    cdef f32v inverse = f32v_splat(1) / step, square = f32v_splat(0), error = f32v_splat(0)
+    cdef f32v codes[4]
+    cdef f32v misses[4]
+    cdef Py_ssize_t quad, i
+    for quad in range(packer.n_quads):
+        for i in range(4):
+            codes[i] = columns[4 * quad + i] * inverse
+        round_quad(codes, words + (HEADER_SLOTS + quad) * TILE_ROWS)
+        for i in range(4):
+            misses[i] = columns[4 * quad + i] - codes[i] * step
+        square += sum_of_squares(codes) + sum_of_squares(codes + 2)
+        error += sum_of_squares(misses) + sum_of_squares(misses + 2)
+    cdef f32v slack = f32v_splat(packer.slack), length = f32v_sqrt(square) * step
+    error = f32v_sqrt(error)
+    error += slack * (error + length) + f32v_splat(TINY)
+    error = f32v_max(error, length / f32v_splat(ERRORS_PER_LENGTH))
+    f32v_store(words + BIAS * TILE_ROWS, length * (length - slack * length) - error * error)
+    f32v_store(words + ERROR * TILE_ROWS, error)
+    f32v_store(words + STEP * TILE_ROWS, step)
+
+
+cdef inline f32v choose_step(
+    const f32v* columns, Py_ssize_t n_quads, int code_limit
+) noexcept nogil:
+    """The finest step at which no code, and no split total, overflows."""
+    cdef f32v largest = f32v_splat(TINY), longest = f32v_splat(0), front, back
+    cdef const f32v* four
+    cdef Py_ssize_t start, quad
+    for start from 0 <= start < n_quads by RUN_QUADS:
+        front = back = f32v_splat(0)
+        for quad in range(start, min(start + RUN_QUADS, n_quads)):
+            four = columns + 4 * quad
+            largest = f32v_max(largest, f32v_max(larger_size(four), larger_size(four + 2)))
+            front += sum_of_squares(four)
+            back += sum_of_squares(four + 2)
+        if DOT_IS_SPLIT:
+            longest = f32v_max(longest, f32v_max(front, back))
+    return f32v_max(largest / f32v_splat(code_limit), f32v_sqrt(longest) / f32v_splat(RUN_LENGTH))
+
+
+cdef void encode_on_grid(Packer packer, const f32v* columns, float* words) noexcept nogil:
+    """All rows share a step of 1. The norm of what lies off the grid is one more float column.
+
+    A gap is the gap on the grid plus the gap between the overhangs, as both have its sign. And
+    the gap between two norms is at most the norm of the gaps.
+    """
+    cdef f32v edge = f32v_splat(CODE_LIMIT), total = f32v_splat(0), error = f32v_splat(0)
+    cdef f32v overhang = f32v_splat(0), beyond
+    cdef f32v inside[4]
+    cdef f32v codes[4]
+    cdef Py_ssize_t quad, i
+    for quad in range(packer.n_quads):
+        for i in range(4):
+            codes[i] = inside[i] = f32v_min(f32v_max(columns[4 * quad + i], -edge), edge)
+            beyond = f32v_abs(columns[4 * quad + i] - inside[i])
+            overhang = overhang + beyond if packer.p == 1 else f32v_max(overhang, beyond)
+        round_quad(codes, words + (HEADER_SLOTS + quad) * TILE_ROWS)
+        for i in range(4):
+            total += codes[i] + f32v_splat(CODE_ZERO)
+            error += f32v_abs(inside[i] - codes[i])
+    f32v_store(words + BIAS * TILE_ROWS, total - error)
+    f32v_store(words + ERROR * TILE_ROWS, error)
+    f32v_store(words + (packer.n_slots - 1) * TILE_ROWS, overhang)
+
+
+cdef inline void round_quad(f32v* codes, float* slot) noexcept nogil:
+    """Round four columns in place, and store them as bytes."""
+    cdef u32v quad = u32v_splat(0)
+    cdef f32v shifted
+    cdef int i
+    for i in range(4):
+        shifted = codes[i] + f32v_splat(ROUNDER)
+        quad |= (f32v_bits(shifted) & u32v_splat(255)) << u32v_splat(8 * i)
+        codes[i] = shifted - f32v_splat(ROUNDER)
+    u32v_store(<uint32_t*>slot, quad)
+
+
+cdef inline f32v sum_of_squares(const f32v* pair) noexcept nogil:
+    return f32v_multiply_add(pair[0], pair[0], pair[1] * pair[1])
+
+
+cdef inline f32v larger_size(const f32v* pair) noexcept nogil:
+    return f32v_max(f32v_abs(pair[0]), f32v_abs(pair[1]))

@@ -1,0 +1,51 @@
+"""What the steps of a scan take, in nanoseconds on one thread. Only their ratios matter."""
+
+from math import inf, log
+
+from knnkit import simd
+
+# For one value at each SIMD level: baseline, avx2, avx512, avx512vnni.
+BYTE_TILES = {
+    1: (0.02, 0.007, 0.0035, 0.0025),
+    2: (0.018, 0.005, 0.0026, 0.0022),
+    inf: (0.018, 0.009, 0.0045, 0.0045),
+}
+FLOAT_TILES = (0.07, 0.03, 0.015, 0.015)
+SCORING = (0.25, 0.13, 0.1, 0.1)
+PACKING = (0.8, 0.4, 0.3, 0.3)
+
+SURVEY = 100_000
+BATCH = 15_000
+
+
+class Costs:
+    """For one metric on one matrix."""
+
+    def __init__(self, p: float, n_rows: int, n_columns: int) -> None:
+        level = simd.LEVELS.index(simd.level)
+        self.n_rows = n_rows
+        self.n_sampled = min(n_rows // 16, 4096)
+        self.uses_bytes = p in BYTE_TILES
+        is_plain = self.uses_bytes or p == 3
+        self.score = 3 + n_columns * (SCORING[level] if is_plain else 15 if 2 * p % 1 else 0.4)
+        self.pack_row = 8 + n_columns * PACKING[level]
+        self.float_pair = (4 + n_columns) * FLOAT_TILES[level] * (1 if is_plain else 5)
+        self.pair = (16 + n_columns) * BYTE_TILES[p][level] if self.uses_bytes else self.float_pair
+        self.packing = SURVEY + self.pack_row * (self.n_sampled + n_rows * self.uses_bytes)
+
+    def plain(self, n_queries: int, k: int | None) -> float:
+        """Scoring every row."""
+        k = k or 1
+        return n_queries * (self.n_rows * self.score + 25 * k * (1 + log(self.n_rows / k)))
+
+    def screened(self, n_queries: int, k: int | None) -> float:
+        """Screening, once the rows are packed."""
+        survivors = min(20 + 4 * (k or 1), self.n_rows)
+        query = 200 + (self.n_rows + self.n_sampled) * self.pair + survivors * (20 + self.score)
+        batch = BATCH + self.n_rows * (2 * self.pair if self.uses_bytes else self.pack_row)
+        return batch + n_queries * query
+
+    def patience(self, n_queries: int, k: int | None) -> tuple[float, float]:
+        """How many rows bytes may leave to score before floats would be faster: at once, and a row."""
+        extra = self.pack_row + n_queries * (self.float_pair - self.pair)
+        return n_queries * (100 + 8 * (k or 1)), extra / (self.score + 5)

@@ -1,0 +1,91 @@
+"""The coordinates in which screens see vectors. They decide speed, never results."""
+
+from math import inf
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from knnkit.simd import kernel
+
+if TYPE_CHECKING:
+    from knnkit.metrics.vectors.family import VectorMetric
+
+SCREENS = "knnkit.metrics.vectors._screens"
+
+SURVEYED_ROWS = 64
+GRID_EDGE = 127
+
+
+class Frame(NamedTuple):
+    """A row's point is (row - origin) * factors, where most points fit a grid of bytes.
+
+    The p-norm of the gap between two points is at most `unit` times that between their rows.
+    """
+
+    p: float
+    is_squared: bool  # The metric reports the square of that norm.
+    is_angular: bool  # A row stands for the direction of (row - centres) / scales.
+    centres: np.ndarray | None
+    scales: np.ndarray | None
+    origin: np.ndarray
+    factors: np.ndarray
+    unit: float
+    wide: np.ndarray  # The columns that would coarsen the grid for the rest, and stay floats.
+    typical_length: float  # Of a point without its wide columns.
+
+
+def screened_norm(metric: "VectorMetric") -> float:
+    """The p whose screen serves the metric. Cosine has none of its own, and uses 2."""
+    p = getattr(metric, "p", 2)
+    # No norm is less than the largest gap, and from here on none is much more.
+    return inf if p > 32 else float(p)
+
+
+def spread_rows(n_rows: int, count: int) -> np.ndarray:
+    """One row from each of `count` equal stretches, out of step with any period in the data."""
+    stretches = np.arange(count)
+    return ((stretches + stretches * 0.6180339887 % 1) * (n_rows / count)).astype(np.int32)
+
+
+@np.errstate(over="ignore", under="ignore")
+def survey(metric: "VectorMetric", values: np.ndarray) -> Frame:
+    """Fit a frame to a few rows, by ranks, which outliers do not move."""
+    sample = values[spread_rows(len(values), SURVEYED_ROWS)]
+    is_angular = not hasattr(metric, "p")
+    divisors = np.ones(values.shape[1])
+    if is_angular:
+        sample = kernel(SCREENS).directions(sample, metric.centres_, metric.scales_)
+    elif metric.scales_ is not None:
+        divisors = metric.scales_
+    columns = np.sort(np.ascontiguousarray(sample.T))
+    origin = columns[:, SURVEYED_ROWS // 2].astype(np.float64)
+    widths = np.minimum((columns[:, -6].astype(np.float64) - columns[:, 5]) / divisors, 1e300)
+    ordinary = np.sort(widths)[::-1][min(len(widths) // 8 + 1, len(widths) - 1)]
+    wide = np.flatnonzero(widths > 4 * ordinary)
+
+    offsets = np.minimum(np.abs(sample - origin) / divisors, 1e300)
+    # The wide columns must stay well inside the box that points are clamped to.
+    least_edge = max(_usual_extent(offsets[:, wide]) * 1e-8, 1e-290)
+    offsets[:, wide] = 0
+    unit = GRID_EDGE / max(1.5 * _usual_extent(offsets), least_edge)
+    factors = np.minimum(unit / divisors, 1e300)
+    factors[factors < 1e-300] = 0  # Any smaller factor is safe, and these have lost digits.
+    offsets *= unit
+    squares = np.sort(np.einsum("ij,ij->i", offsets, offsets))
+    return Frame(
+        p=screened_norm(metric),
+        is_squared=not getattr(metric, "takes_root", True),
+        is_angular=is_angular,
+        centres=metric.centres_,
+        scales=metric.scales_,
+        origin=origin,
+        factors=factors,
+        unit=unit,
+        wide=wide,
+        typical_length=squares[SURVEYED_ROWS // 2] ** 0.5,
+    )
+
+
+def _usual_extent(offsets: np.ndarray) -> float:
+    extents = np.sort(offsets.max(axis=1, initial=0))
+    return float(extents[SURVEYED_ROWS * 3 // 4] or extents[-1])

@@ -1,0 +1,109 @@
+"""Search by screening: guess how far each query must look, then sift the rows."""
+
+from math import ceil, inf, sqrt
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knnkit import threads
+from knnkit._core import Collector, Index, Scorer
+from knnkit.metrics.vectors.costs import Costs
+from knnkit.metrics.vectors.frame import SCREENS, spread_rows, survey
+from knnkit.records import Vectors
+from knnkit.search import THREAD_COST
+from knnkit.simd import kernel
+
+if TYPE_CHECKING:
+    from knnkit.metrics.vectors.family import VectorMetric
+
+BLOCK_BYTES = 1 << 19  # Of tiles that are packed at a time.
+MOST_RANKED = 100  # A guess scores one block of rows at most.
+
+
+class Screen:
+    """The stored rows as tiles.
+
+    Byte tiles are kept. Float tiles would double the model, so each batch packs them as it goes.
+    """
+
+    def __init__(
+        self, metric: "VectorMetric", values: np.ndarray, costs: Costs, n_threads: int
+    ) -> None:
+        self.values, self.costs, self.kernel = values, costs, kernel(SCREENS)
+        self.tile_rows = self.kernel.ROWS_PER_TILE
+        frame = survey(metric, values)
+        self.floats = self.kernel.Packer(frame, False)
+        self.packer = self.kernel.Packer(frame, True) if costs.uses_bytes else self.floats
+        n_sampled = costs.n_sampled // self.tile_rows * self.tile_rows
+        self.sample_rows = spread_rows(len(values), n_sampled or self.tile_rows)
+        self.sample = self.packer.allocate(len(self.sample_rows))
+        self.tiles = self.packer.allocate(len(values) if costs.uses_bytes else 0)
+        n_threads = max(1, min(n_threads, int(costs.packing / THREAD_COST)))
+        step = max(1, ceil(len(self.tiles) / (4 * n_threads)))
+
+        def pack(first: int | None) -> None:
+            if first is None:
+                self.packer.pack(values[self.sample_rows], self.sample)
+            else:
+                rows = values[first * self.tile_rows : (first + step) * self.tile_rows]
+                self.packer.pack(rows, self.tiles[first:])
+
+        threads.run(pack, [None, *range(0, len(self.tiles), step)], n_threads)
+
+
+class Screening(Index):
+    """A screen's search for the k nearest, or with k of None for all within a radius.
+
+    The first pass collects only the rows within a guessed ceiling. That is complete if it finds k
+    of them. For the rare query where it does not, a second pass collects from the rest.
+    """
+
+    def __init__(self, screen: Screen, k: int | None, cost: float) -> None:
+        super().__init__(len(screen.values), cost)
+        self.screen, self.k = screen, k
+
+    def search(
+        self, queries: Vectors, scorer: Scorer, collector: Collector, part: int, n_parts: int
+    ) -> None:
+        screen = self.screen
+        n_tiles = ceil(self.n_rows / screen.tile_rows)
+        first = n_tiles * part // n_parts
+        start = first * screen.tile_rows
+        stop = min(n_tiles * (part + 1) // n_parts * screen.tile_rows, self.n_rows)
+        windows = np.full((len(queries), 2), (-inf, inf))
+        batch = queries.values, screen.values, scorer, collector, windows
+        sieve = screen.kernel.Sieve(screen.packer, *batch)
+        if self.k is not None:
+            self._guess(sieve, self.k, start, stop)
+        while n_open := sieve.open():
+            if screen.packer is screen.floats:
+                self._sift_floats(sieve, start, stop)
+            else:
+                patience = screen.costs.patience(n_open, self.k)
+                reached = sieve.sift(screen.tiles[first:], start, stop, *patience)
+                if reached < stop:  # Bytes are too coarse for these queries.
+                    self._sift_floats(screen.kernel.Sieve(screen.floats, *batch), reached, stop)
+            windows[:, 0] = windows[:, 1]
+            windows[:, 1] = inf
+
+    def _guess(self, sieve, k: int, start: int, stop: int) -> None:
+        screen = self.screen
+        rows = screen.sample_rows.reshape(-1, screen.tile_rows)
+        inside = slice(rows[:, 0].searchsorted(start), rows[:, -1].searchsorted(stop))
+        tiles, rows = screen.sample[inside], rows[inside]
+        if not len(tiles):
+            return
+        # The guess is too low if `rank` of the k - 1 nearest are in the sample.
+        expected = (k - 1) * rows.size / (stop - start)
+        rank = min(k, ceil(expected + 3 * sqrt(expected) + 1))
+        if rank <= min(MOST_RANKED, rows.size // 2):
+            sieve.guess(tiles, rows, rank)
+
+    def _sift_floats(self, sieve, start: int, stop: int) -> None:
+        packer, tile_rows = self.screen.floats, self.screen.tile_rows
+        step = ceil(BLOCK_BYTES / (4 * packer.n_slots * tile_rows)) * tile_rows
+        tiles = packer.allocate(step)
+        for first in range(start, stop, step):
+            last = min(first + step, stop)
+            packer.pack(self.screen.values[first:last], tiles)
+            sieve.sift(tiles, first, last)
