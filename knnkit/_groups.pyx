@@ -1,11 +1,20 @@
 """Number equal rows of bytes, or equal Python objects, in order of first appearance."""
 
+from cpython.ref cimport PyObject
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 
 from knnkit._core cimport address
 
 import numpy as np
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* p)
+
+cdef enum:
+    N_RECENT = 1024
 
 
 def number_rows(data, offsets):
@@ -39,18 +48,44 @@ def number_rows(data, offsets):
     return numbers, firsts[:count].copy()
 
 
-def number_objects(list values):
-    """(numbers, distinct values) for hashable objects, compared by Python equality."""
+def number_objects(values):
+    """(numbers, distinct values) for a list or array of hashable objects, by Python equality."""
+    if isinstance(values, list):
+        values = np.fromiter(values, object, len(values))
+    values = np.ascontiguousarray(values, object)
     numbers = np.empty(len(values), np.int32)
+    cdef PyObject** items = <PyObject**>address(values)
     cdef int32_t* number_of = <int32_t*>address(numbers)
+    cdef Py_ssize_t count = len(values), i
+    # Columns repeat a few strings, which are found here without a trip through the dict.
+    cdef int32_t recent[N_RECENT]
+    cdef int32_t* last
+    memset(recent, 0, sizeof(recent))
     cdef dict seen = {}
-    cdef Py_ssize_t i
-    for i in range(len(values)):
-        number = seen.get(values[i])
+    for i in range(count):
+        prefetch(items[min(i + 16, count - 1)])
+        value = <object>items[i]
+        last = &recent[<size_t>hash(value) % N_RECENT]
+        if last[0] < i and is_same(value, <object>items[last[0]]):
+            number_of[i] = number_of[last[0]]
+            continue
+        number = seen.get(value)
         if number is None:
-            number = seen[values[i]] = len(seen)
-        number_of[i] = number
+            number = seen[value] = len(seen)
+        number_of[i], last[0] = number, <int32_t>i
     return numbers, list(seen)
+
+
+cdef inline bint is_same(a, b) noexcept:
+    """True only for one object, or for equal strings."""
+    if a is b:
+        return True
+    if type(a) is not str or type(b) is not str or PyUnicode_KIND(a) != PyUnicode_KIND(b):
+        return False
+    cdef Py_ssize_t length = PyUnicode_GET_LENGTH(a)
+    return length == PyUnicode_GET_LENGTH(b) and not memcmp(
+        PyUnicode_DATA(a), PyUnicode_DATA(b), length * PyUnicode_KIND(a)
+    )
 
 
 def list_members(numbers, offsets):

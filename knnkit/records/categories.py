@@ -120,7 +120,7 @@ def _distinct(table: Table, label: Hashable) -> tuple[np.ndarray, list[Hashable]
         values = list(distinct) if column.dtype.kind in "Mm" else distinct.tolist()
     else:
         try:
-            positions, values = number_objects(column.tolist())
+            positions, values = number_objects(column)
         except TypeError:
             row = next((r for r, cell in enumerate(column) if not _is_hashable(cell)), None)
             if row is None:

@@ -79,6 +79,8 @@ class Table:
 
 def series_values(series: Any) -> np.ndarray:
     dtype = series.dtype
+    if isinstance(dtype, nw.String):
+        return np.asarray(series.to_native(), object)
     # With a null among them, integers would become floats and lose their low digits.
     if dtype.is_float() or (
         (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count()

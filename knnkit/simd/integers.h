@@ -31,6 +31,25 @@ PRIMITIVE u8v u8v_sub_saturated(u8v a, u8v b) { return BYTEWISE(subs_epu8, vqsub
 /* 255 in the lanes where a equals b, else 0. */
 PRIMITIVE u8v u8v_equal(u8v a, u8v b) { return (u8v)(a == b); }
 
+/* A bitwise function of a, b and c. AVX-512 has any such in one instruction, by its truth table. */
+#if VECTOR_BYTES == 64
+#define DEFINE_LOGIC(name, expression)                                                         \
+    PRIMITIVE u64v name(u64v x, u64v y, u64v z) {                                              \
+        enum { a = 0xF0, b = 0xCC, c = 0xAA };                                                 \
+        return (u64v)_mm512_ternarylogic_epi64((__m512i)x, (__m512i)y, (__m512i)z,             \
+                                               (expression) & 0xFF);                           \
+    }
+#else
+#define DEFINE_LOGIC(name, expression) \
+    PRIMITIVE u64v name(u64v a, u64v b, u64v c) { return expression; }
+#endif
+
+DEFINE_LOGIC(u64v_odd, a ^ b ^ c)
+DEFINE_LOGIC(u64v_majority, (a & b) | ((a ^ b) & c))
+DEFINE_LOGIC(u64v_either, a | b | c)
+DEFINE_LOGIC(u64v_or_neither, a | ~(b | c))
+DEFINE_LOGIC(u64v_unless_both, a & ~(b & c))
+
 PRIMITIVE int u64v_any(u64v a) {
 #if VECTOR_BYTES == 64
     return X86(test_epi64_mask, a, a) != 0;

@@ -29,6 +29,11 @@ cdef extern from "knnkit/simd/integers.h" nogil:
     u8v u8v_sub_saturated(u8v a, u8v b)
     u8v u8v_equal(u8v a, u8v b)
     uint64_t u8v_unequal_bits(u8v a, u8v b)
+    u64v u64v_odd(u64v a, u64v b, u64v c)
+    u64v u64v_majority(u64v a, u64v b, u64v c)
+    u64v u64v_either(u64v a, u64v b, u64v c)
+    u64v u64v_or_neither(u64v a, u64v b, u64v c)
+    u64v u64v_unless_both(u64v a, u64v b, u64v c)
     bint u64v_any(u64v a)
     uint64_t u8v_at_most_bits(u8v a, u8v b)
 

@@ -4,7 +4,16 @@
 from libc.stdint cimport int32_t, uint64_t
 
 from knnkit._core cimport Collector, Scorer, offer, row_t, wants
-from knnkit.simd.integers cimport VECTOR_BYTES, lowest_bit, u64v, u64v_any, u64v_splat, u64v_store
+from knnkit.simd.integers cimport (
+    VECTOR_BYTES,
+    lowest_bit,
+    u64v,
+    u64v_any,
+    u64v_majority,
+    u64v_odd,
+    u64v_splat,
+    u64v_store,
+)
 
 cdef enum:
     TILE_ROWS = 8 * VECTOR_BYTES
@@ -49,7 +58,7 @@ cdef inline void count_up(
 ) noexcept nogil:
     """Set the sums to those of the first bitmaps. Clears the rest of their last group."""
     cdef Py_ssize_t i
-    for i in range(MOST_PLANES):
+    for i in range(MOST_PLANES):  # Fixed trip counts, or the compiler would call memset.
         if i < n_planes:
             sums[i] = all_if(False)
     for i in range(GROUP - 1):
@@ -87,20 +96,19 @@ cdef inline u64v add_four(
 
 cdef inline u64v add_pair(u64v* plane, u64v a, u64v b) noexcept nogil:
     """Add two bitmaps into a plane, and return what carries to the next."""
-    cdef u64v odd = a ^ b, carry = (a & b) | (odd & plane[0])
-    plane[0] = plane[0] ^ odd
+    cdef u64v carry = u64v_majority(a, b, plane[0])
+    plane[0] = u64v_odd(a, b, plane[0])
     return carry
 
 
 cdef inline u64v at_most(const u64v* sums, Py_ssize_t n_planes, Py_ssize_t most) noexcept nogil:
     """The rows whose sum is at most `most`, which is not negative."""
-    cdef u64v above = all_if(False), bit
+    cdef u64v above = all_if(False)
     cdef Py_ssize_t plane
     if most >> n_planes:
         return ~above
     for plane in range(n_planes):
-        bit = all_if(most >> plane & 1)
-        above = (sums[plane] & ~bit) | (above & (sums[plane] | ~bit))
+        above = u64v_majority(sums[plane], all_if(~most >> plane & 1), above)
     return ~above
 
 

@@ -6,19 +6,12 @@ is at most the distance.
 """
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from knnkit._core cimport Collector, Index, Scorer, address, bound
+from knnkit._core cimport Collector, Index, Scorer, address, bound, row_t, wants
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
-from knnkit.simd.integers cimport (
-    VECTOR_BYTES,
-    lowest_bit,
-    u8v_load,
-    u8v_unequal_bits,
-    u64v,
-    u64v_any,
-)
+from knnkit.simd.integers cimport VECTOR_BYTES, u64v, u64v_any, u64v_load, u64v_splat, u64v_store
 from knnkit.simd.slices cimport (
     GROUP,
     MOST_PLANES,
@@ -43,7 +36,7 @@ cdef enum:
     NO_ROWS = 0  # The first two bitmaps of every tile.
     ALL_ROWS = 1
     FIRST_PLANE = 2  # Then the planes of each row's distance from the usual record.
-    SWEEP_BYTES = 1 << 18  # Tiles that every query of a batch reads while they are in the cache.
+    SWEEP_BYTES = 1 << 15  # Tiles that every query of a batch reads while they are in the cache.
 
 # How one query's sum is made.
 cdef struct Plan:
@@ -59,9 +52,9 @@ cdef class Bitmaps(Index):
     cdef object owners
     cdef bint normalize
     cdef Py_ssize_t longest, n_positions, n_planes, n_bitmaps, n_tiles
-    cdef uint8_t* usual  # The most common bucket at each position.
     cdef int32_t* differs  # For each position and bucket, the bitmap of the rows in another.
     cdef int32_t* is_usual  # For each position, the bitmap of the rows in its usual bucket.
+    cdef int32_t* not_usual  # And of the rest.
     cdef u64v* tiles
 
     def __init__(self, rows, bint normalize):
@@ -69,121 +62,124 @@ cdef class Bitmaps(Index):
         self.n_positions = min(self.longest, 4 * len(rows.letters) // len(rows), MOST_POSITIONS)
         self.n_planes = planes_for(2 * self.n_positions)
         self.n_tiles = (len(rows) + TILE_ROWS - 1) // TILE_ROWS
-        super().__init__(len(rows), 1500 + self.n_tiles * (5 + self.n_positions / 3))
-        self.batch_size = min(1024, (1 << 20) // (self.n_positions + 1))
+        super().__init__(len(rows), 1500 + self.n_tiles * (10 + self.n_positions / 3))
+        self.batch_size = min(1024, (1 << 17) // (self.n_positions + 1))
 
         cdef Packed strings = packed(rows)
-        usual = np.full(self.n_positions + VECTOR_BYTES, ABSENT, np.uint8)
-        self.usual = <uint8_t*>address(usual)
-        self.find_usual(&strings)
-        differs = np.zeros((self.n_positions, N_BUCKETS), np.int32)
-        self.differs = <int32_t*>address(differs)
-        self.mark_unusual(&strings)
-
-        is_used = differs > 0
-        is_used[np.arange(self.n_positions), usual[:self.n_positions]] = True
+        usual, is_used = self.survey(&strings)
         first = FIRST_PLANE + self.n_planes
-        differs[:] = ALL_ROWS
+        differs = np.full(is_used.shape, ALL_ROWS, np.int32)
         differs[is_used] = np.arange(first, first + is_used.sum())
-        # Of two buckets, being in one is differing from the other.
+        # Of two buckets, being in one is differing from the other. More need a bitmap for it.
         has_two = is_used.sum(axis=1) == 2
-        is_usual = (first + is_used.sum() + (~has_two).cumsum() - 1).astype(np.int32)
-        is_used[np.arange(self.n_positions), usual[:self.n_positions]] = False
-        is_usual[has_two] = differs[is_used & has_two[:, None]]
-        self.is_usual = <int32_t*>address(is_usual)
-        self.n_bitmaps = first + is_used.sum() + self.n_positions + (~has_two).sum()
+        self.n_bitmaps = first + is_used.sum() + (~has_two).sum()
+        is_usual = np.empty(self.n_positions, np.int32)
+        is_usual[~has_two] = np.arange(first + is_used.sum(), self.n_bitmaps)
+        is_usual[has_two] = differs[is_used & has_two[:, None] & (usual[:, None] != range(N_BUCKETS))]
+        not_usual = np.full(self.n_positions + GROUP, NO_ROWS, np.int32)
+        not_usual[:self.n_positions] = differs[range(self.n_positions), usual]
 
         tiles = aligned_zeros(self.n_tiles * self.n_bitmaps * TILE_WORDS, np.uint64)
-        self.tiles = <u64v*>address(tiles)
-        self.owners = usual, differs, is_usual, tiles
-        self.mark_unusual(&strings)
-        self.complete_tiles()
+        self.owners = differs, is_usual, not_usual, tiles
+        self.differs, self.is_usual = <int32_t*>address(differs), <int32_t*>address(is_usual)
+        self.not_usual, self.tiles = <int32_t*>address(not_usual), <u64v*>address(tiles)
+        self.fill_tiles(&strings, np.flatnonzero(is_used.any(axis=0)))
 
-    cdef int find_usual(self, const Packed* strings) except -1:
-        counts = np.zeros((self.n_positions, N_BUCKETS), np.uint8)
-        cdef uint8_t* count = <uint8_t*>address(counts)
-        cdef Py_ssize_t n_sampled = min(self.n_rows, 63), i, position
-        for i in range(n_sampled):
-            write_buckets(text_at(strings, i * self.n_rows // n_sampled), self.n_positions, self.usual)
-            for position in range(self.n_positions):
-                count[position * N_BUCKETS + self.usual[position]] += 1
-        for position, bucket in enumerate(counts.argmax(axis=1).tolist()):
-            self.usual[position] = bucket
+    cdef tuple survey(self, const Packed* strings):
+        """For each position, its most common bucket in a sample, and which buckets occur at all."""
+        counts = np.zeros((self.n_positions, N_BUCKETS), np.int32)
+        occurring = np.zeros(self.n_positions, np.uint32)
+        cdef int32_t* count = <int32_t*>address(counts)
+        cdef uint32_t* occurs = <uint32_t*>address(occurring)
+        cdef uint8_t buckets[MOST_POSITIONS + VECTOR_BYTES]
+        cdef Py_ssize_t n = self.n_positions, shortest = n, step = 1 + self.n_rows // 64, row, i
+        cdef Text text
+        with nogil:
+            for row in range(self.n_rows):
+                text = text_at(strings, row)
+                shortest = min(shortest, text.length)
+                for i in range(min(text.length, n)):
+                    occurs[i] |= 1U << letter_at(text, i) % ABSENT
+                if row % step == 0:
+                    write_buckets(text, n, buckets)
+                    for i in range(n):
+                        count[i * N_BUCKETS + buckets[i]] += 1
+        is_used = (occurring[:, None] >> np.arange(N_BUCKETS) & 1).astype(bool)
+        is_used[shortest:, ABSENT] = True
+        return counts.argmax(axis=1), is_used
+
+    cdef int fill_tiles(self, const Packed* strings, used_buckets) except -1:
+        cdef Py_ssize_t n_bits = int(used_buckets.max(initial=0)).bit_length()
+        room = aligned_zeros(self.n_positions * n_bits * TILE_WORDS, np.uint64)
+        cdef u64v* bits = <u64v*>address(room)
+        cdef const Py_ssize_t* buckets = <Py_ssize_t*>address(used_buckets)
+        cdef Py_ssize_t n_buckets = len(used_buckets), number, row, position, bucket, bit, i
+        cdef u64v* tile
+        cdef u64v differing
+        with nogil:
+            for number in range(self.n_tiles):
+                tile = self.tile(number)
+                for row in range(min(self.n_rows - number * TILE_ROWS, <Py_ssize_t>TILE_ROWS)):
+                    (<uint64_t*>&tile[ALL_ROWS])[row // 64] |= 1ULL << row % 64
+                self.transpose(strings, number * TILE_ROWS, <uint8_t*>bits, n_bits)
+                for position in range(self.n_positions):
+                    for i in range(n_buckets):
+                        bucket, differing = buckets[i], all_if(False)
+                        if self.differs[position * N_BUCKETS + bucket] == ALL_ROWS:
+                            continue
+                        for bit in range(n_bits):
+                            differing |= bits[position * n_bits + bit] ^ all_if(bucket >> bit & 1)
+                        tile[self.differs[position * N_BUCKETS + bucket]] = differing
+                    tile[self.is_usual[position]] = ~tile[self.not_usual[position]]
+                add_up(tile + FIRST_PLANE, self.n_planes, tile, self.not_usual, self.n_positions)
         return 0
 
-    cdef void mark_unusual(self, const Packed* strings) noexcept nogil:
-        """Before there are tiles, note which buckets occur. After, put each row in its own."""
-        cdef uint8_t buckets[MOST_POSITIONS + VECTOR_BYTES]
-        cdef int32_t unusual[MOST_POSITIONS]
-        cdef int32_t* bitmap
-        cdef uint64_t* word
-        cdef uint64_t bit
-        cdef Py_ssize_t row, count, i
-        for row in range(self.n_rows):
-            count = self.find_unusual(text_at(strings, row), buckets, unusual)
-            if self.tiles == NULL:
-                for i in range(count):
-                    self.differs[unusual[i] * N_BUCKETS + buckets[unusual[i]]] = 1
-                continue
-            word = <uint64_t*>self.tile(row // TILE_ROWS) + row % TILE_ROWS // 64
-            bit = 1ULL << row % 64
-            for i in range(count):
-                bitmap = self.differs + unusual[i] * N_BUCKETS + buckets[unusual[i]]
-                word[bitmap[0] * TILE_WORDS] |= bit
-            word[ALL_ROWS * TILE_WORDS] |= bit
-            for i in range(self.n_planes):
-                word[(FIRST_PLANE + i) * TILE_WORDS] |= bit * (count >> i & 1)
-
-    cdef void complete_tiles(self) noexcept nogil:
-        """Turn bitmaps of the rows in each unusual bucket into those that searches need."""
-        cdef Py_ssize_t number, position, bucket
-        cdef const int32_t* bitmaps
-        cdef u64v* tile
-        cdef u64v unusual
-        for number in range(self.n_tiles):
-            tile = self.tile(number)
-            for position in range(self.n_positions):
-                bitmaps, unusual = self.differs + position * N_BUCKETS, all_if(False)
-                for bucket in range(N_BUCKETS):
-                    if bitmaps[bucket] != ALL_ROWS:
-                        unusual = unusual | tile[bitmaps[bucket]]
-                        tile[bitmaps[bucket]] = ~tile[bitmaps[bucket]]
-                tile[bitmaps[self.usual[position]]] = unusual
-                tile[self.is_usual[position]] = ~unusual
+    cdef void transpose(
+        self, const Packed* strings, Py_ssize_t first_row, uint8_t* bitmaps, Py_ssize_t n_bits
+    ) noexcept nogil:
+        """Write a bitmap of the tile's rows for each position and each bit of the buckets."""
+        cdef uint8_t buckets[8][MOST_POSITIONS + VECTOR_BYTES]
+        cdef uint64_t bytes_of_eight[TILE_WORDS]
+        cdef Py_ssize_t n = self.n_positions, byte, start, bit, row, i
+        cdef u64v gathered, low_bits = u64v_splat(0x0101010101010101ULL)
+        cdef uint8_t* out
+        for byte in range(min(<Py_ssize_t>VECTOR_BYTES, (self.n_rows - first_row + 7) // 8)):
+            for i in range(8):
+                row = min(first_row + 8 * byte + i, self.n_rows - 1)
+                write_buckets(text_at(strings, row), n, buckets[i])
+            for bit in range(n_bits):
+                start = 0
+                while start < n:
+                    gathered = all_if(False)
+                    for i in range(8):
+                        gathered |= (u64v_load(<uint64_t*>&buckets[i][start]) >> bit & low_bits) << i
+                    u64v_store(bytes_of_eight, gathered)
+                    out = bitmaps + (start * n_bits + bit) * VECTOR_BYTES + byte
+                    for i in range(min(n - start, <Py_ssize_t>VECTOR_BYTES)):
+                        out[i * n_bits * VECTOR_BYTES] = (<uint8_t*>bytes_of_eight)[i]
+                    start += VECTOR_BYTES
 
     cdef inline u64v* tile(self, Py_ssize_t number) noexcept nogil:
         return self.tiles + number * self.n_bitmaps
 
-    cdef Py_ssize_t find_unusual(self, Text text, uint8_t* buckets, int32_t* unusual) noexcept nogil:
-        """Write the text's buckets, and list the positions where they are not the usual ones."""
-        cdef Py_ssize_t start = 0, count = 0
-        cdef uint64_t bits
-        write_buckets(text, self.n_positions, buckets)
-        while start < self.n_positions:
-            bits = u8v_unequal_bits(u8v_load(buckets + start), u8v_load(self.usual + start))
-            while bits:
-                unusual[count] = <int32_t>(start + lowest_bit(bits))
-                count += 1
-                bits &= bits - 1
-            start += VECTOR_BYTES
-        return count
-
     cdef Plan plan(self, Text query, int32_t* bitmaps) noexcept nogil:
         cdef uint8_t buckets[MOST_POSITIONS + VECTOR_BYTES]
         cdef int32_t unusual[MOST_POSITIONS]
-        cdef Py_ssize_t n_unusual = self.find_unusual(query, buckets, unusual), i
+        cdef Py_ssize_t n_unusual = 0, i
+        write_buckets(query, self.n_positions, buckets)
+        for i in range(self.n_positions):
+            bitmaps[i] = self.differs[i * N_BUCKETS + buckets[i]]
+            unusual[n_unusual] = <int32_t>i
+            n_unusual += bitmaps[i] != self.not_usual[i]
         cdef double divisor = max(query.length, self.longest, 1) if self.normalize else 1
         cdef Plan plan = Plan(bitmaps, self.n_positions, False, 0, divisor)
         if 2 * n_unusual < self.n_positions:
-            # Start from the usual record: where the query departs from it, a row's term
-            # [row != usual] becomes [row != query], a change of [row == usual] + [row != query] - 1.
+            # Start from the usual record. Where the query departs from it, a row's term goes from
+            # [row != usual] to [row != query], a change of [row == usual] + [row != query] - 1.
             plan.count, plan.starts_from_usual, plan.excess = 2 * n_unusual, True, n_unusual
             for i in range(n_unusual):
                 bitmaps[2 * i] = self.is_usual[unusual[i]]
                 bitmaps[2 * i + 1] = self.differs[unusual[i] * N_BUCKETS + buckets[unusual[i]]]
-        else:
-            for i in range(self.n_positions):
-                bitmaps[i] = self.differs[i * N_BUCKETS + buckets[i]]
         while plan.count % GROUP:
             bitmaps[plan.count] = NO_ROWS
             plan.count += 1
@@ -222,15 +218,17 @@ cdef class Bitmaps(Index):
         for plane in range(self.n_planes):
             sums[plane] = tile[FIRST_PLANE + plane if plan.starts_from_usual else NO_ROWS]
         add_up(sums, self.n_planes, tile, plan.bitmaps, plan.count)
-        cdef double most = min(bound(collector, query) * plan.divisor + 0.5, MOST_POSITIONS), lower
-        cdef u64v left = at_most(sums, self.n_planes, <Py_ssize_t>most + plan.excess), least
-        left = left & tile[ALL_ROWS]
-        while u64v_any(left):
+        cdef Py_ssize_t first = number * TILE_ROWS, most
+        cdef u64v left = tile[ALL_ROWS], least
+        cdef double lower
+        while True:
+            most = <Py_ssize_t>min(bound(collector, query) * plan.divisor + 0.5, MOST_POSITIONS)
+            most += plan.excess - (not wants(collector, query, <row_t>first, most / plan.divisor))
+            left = left & at_most(sums, self.n_planes, max(most, 0))
+            if not u64v_any(left):
+                return 0
             lower = (take_least(sums, self.n_planes, &left, &least) - plan.excess) / plan.divisor
-            if lower > bound(collector, query):
-                break
-            offer_marked(least, number * TILE_ROWS, NULL, lower, scorer, collector, query)
-        return 0
+            offer_marked(least, first, NULL, lower, scorer, collector, query)
 
 
 cdef inline void write_buckets(Text text, Py_ssize_t n_positions, uint8_t* buckets) noexcept nogil:

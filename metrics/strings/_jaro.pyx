@@ -7,6 +7,7 @@ rows, as with sentences and DNA, a second lines the matched letters up and count
 cimport cython
 
 from knnkit._core cimport offer, wants
+from knnkit.simd.integers cimport u64v_unless_both
 from knnkit.simd.slices cimport add_one, count_up, list_places, planes_for, sum_at, take_least
 
 include "_tiles.pxi"
@@ -212,8 +213,8 @@ cdef inline void match_strip(
         for i in range(STRIP):
             if i < height:
                 equal, was_seeking = lines[i][position] & reaches[position - done - i], seeking[i]
-                seeking[i] = was_seeking & ~(equal & free)
-                free = free & ~(equal & was_seeking)
+                seeking[i] = u64v_unless_both(was_seeking, equal, free)
+                free = u64v_unless_both(free, equal, was_seeking)
         matching.row_unmatched[position] = free
     for i in range(STRIP):
         matching.query_unmatched[done + i] = seeking[i]

@@ -6,6 +6,7 @@ and a cell takes five bitwise operations. Only the band that the current bound a
 
 cimport cython
 
+from knnkit.simd.integers cimport u64v_either, u64v_or_neither
 from knnkit.simd.slices cimport at_most, count_up, planes_for, take_least
 
 include "_tiles.pxi"
@@ -111,7 +112,7 @@ cdef inline void fill_strip(
         for i in range(STRIP):
             if i < height:
                 before = down[i]
-                level = lines[i][position] | before.falls | above.falls
+                level = u64v_either(lines[i][position], before.falls, above.falls)
                 down[i] = step_after(above, level)
                 above = step_after(before, level)
         across[position] = above
@@ -120,5 +121,5 @@ cdef inline void fill_strip(
 cdef inline Step step_after(Step other, u64v level) noexcept nogil:
     """The step that, after the other one, makes up the diagonal's 0 (if level) or 1."""
     cdef Step step
-    step.rises, step.falls = other.falls | ~(level | other.rises), level & other.rises
+    step.rises, step.falls = u64v_or_neither(other.falls, level, other.rises), level & other.rises
     return step
