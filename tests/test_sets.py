@@ -11,7 +11,9 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from knnkit import Neighbors, distance, pairwise
+from knnkit import Neighbors, distance, pairwise, simd
+from knnkit.hits import Hits
+from knnkit.search import Wanted
 
 METRICS = ["jaccard", "tfidf"]
 
@@ -210,3 +212,55 @@ def test_tfidf_ignores_the_order_of_rows_and_items():
     np.testing.assert_array_equal(matrix, turned[::-1, ::-1])
     np.testing.assert_array_equal(matrix, matrix.T)
     assert not matrix.diagonal().any()
+
+
+def baskets(n_rows, n_items, mean_size, seed=0):
+    """Sets with a few common items and many rare ones."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.poisson(mean_size * rng.random(n_rows) * 2)
+    items = (n_items ** rng.random(sizes.sum())).astype(int)
+    return [set(row.tolist()) for row in np.split(items, sizes.cumsum()[:-1])]
+
+
+def fingerprints(n_rows, width, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.random((n_rows, width)) < rng.choice([0, 0.2, 0.3, 0.5, 1], (n_rows, 1))
+
+
+SEARCHES = {
+    "few items": (baskets(9000, 40, 6), [*baskets(20, 60, 6, 1), set(), {"new"}]),
+    "many items": (baskets(4500, 10**6, 4), [*baskets(20, 10**6, 4, 1), set(range(3000))]),
+    "large sets": (baskets(300, 5000, 400), baskets(10, 5000, 400, 1)),
+    "little shared": ([{n, n // 2} for n in range(700)], [{n, -1} for n in range(0, 800, 50)]),
+    "bits": (fingerprints(4200, 130), fingerprints(20, 130, 1)),
+}
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("data", SEARCHES)
+def test_index_finds_what_the_scan_does(metric, data, monkeypatch):
+    rows, queries = SEARCHES[data]
+    wanted = [Wanted(1), Wanted(7), Wanted(250), Wanted(5, ties=True), Wanted(3, 0.6, True)]
+    wanted += [Wanted(None, radius) for radius in (0, 0.5, 2 / 3, 1)]
+
+    def find(algorithm):
+        model = Neighbors(metric, algorithm=algorithm).fit(rows)
+        return [model._rows(queries, each) for each in wanted[:3]] + [
+            Hits.concatenate(model._store.plan(model._request(queries, each)).run(lambda _, h: h))
+            for each in wanted[3:]
+        ]
+
+    expected = find("brute")
+    for level in simd.supported:
+        monkeypatch.setattr(simd, "level", level)
+        np.testing.assert_equal(find("auto"), expected)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("data", ["few items", "many items", "little shared", "bits"])
+def test_index_scores_few_rows(metric, data):
+    rows, queries = SEARCHES[data]
+    model = Neighbors(metric).fit(rows)
+    search = model._store.plan(model._request(queries, Wanted(5, ties=True)))
+    search.run(lambda batch, hits: None)
+    assert search.n_scored < 0.1 * len(rows) * len(queries)

@@ -1,7 +1,6 @@
 """Sets of items, given as Python collections or as rows of flags."""
 
-from collections.abc import Collection, Hashable, Sequence, Set
-from functools import cached_property
+from collections.abc import Collection, Hashable, Iterator, Sequence, Set
 from typing import Any, Self
 
 import numpy as np
@@ -107,7 +106,7 @@ class Sets(Records):
         offsets = ragged.offsets_of(self.sizes)
         return self._with(list_bits(self.members, offsets), offsets)
 
-    @cached_property
+    @property
     def sizes(self) -> np.ndarray:
         if self.offsets is None:
             return np.asarray(np.bitwise_count(self.members).sum(axis=1, dtype=np.intp))
@@ -115,16 +114,30 @@ class Sets(Records):
 
     def count_items(self) -> np.ndarray:
         """For each item of the vocabulary, how many of these stored sets have it."""
-        n_items = len(self.vocabulary)
-        if self.offsets is not None:
-            return np.bincount(self.members, minlength=n_items)
-        step = 1 + CELLS_AT_ONCE // n_items
-        blocks = (self._take(slice(start, start + step)) for start in range(0, len(self), step))
-        return sum((block.listed.count_items() for block in blocks), np.zeros(n_items, np.intp))
+        counts = np.zeros(len(self.vocabulary), np.intp)
+        for block in self._listed_blocks():
+            counts += np.bincount(block.members, minlength=len(counts))
+        return counts
+
+    def weigh(self, weights: np.ndarray) -> np.ndarray:
+        """Each set's total of its items' weights."""
+        totals = np.zeros(len(self))
+        totals[self.sizes > 0] = np.concatenate(
+            [
+                np.add.reduceat(weights.take(block.members), block.offsets[:-1][block.sizes > 0])
+                for block in self._listed_blocks()
+            ]
+        )
+        return totals
+
+    def _listed_blocks(self) -> Iterator[Self]:
+        budget = max(CELLS_AT_ONCE, len(self.vocabulary))
+        for rows in ragged.batches(ragged.offsets_of(self.sizes), budget):
+            yield self._take(rows).listed
 
     def to_python(self) -> list[set[Any]]:
         """Flags give the names, or else the numbers, of their columns."""
-        items = [*self.vocabulary, *self.unseen]
+        items: list[Any] = [*self.vocabulary, *self.unseen]
         if self.width is not None and self.names is not None:
             items = [self.names[column] for column in items]
         listed = self.listed
@@ -237,8 +250,8 @@ def _pack_flags(X: list[Any] | Table) -> tuple[int, np.ndarray]:
                 raise unusable(record, row)
             if not _is_row(record) or len(record) != len(X[0]):
                 raise ValueError(
-                    f"The stored rows are flags, but row {row} of X is {show(record)}. Pass equally "
-                    "long rows of 0 and 1, or fit on sets."
+                    f"The stored rows are flags, but row {row} of X is {show(record)}. Pass "
+                    "equally long rows of 0 and 1, or fit on sets."
                 )
         table = Table(np.array(X), None) if _are_flags(X) else as_table(X)  # type: ignore[assignment]
     cells = table.to_array()

@@ -10,6 +10,7 @@ from knnkit._core import Index, Scorer
 from knnkit.auto import SENTENCE_LENGTH
 from knnkit.metric import Metric
 from knnkit.metrics.sets._grams import cut
+from knnkit.metrics.sets.postings import Postings
 from knnkit.records import Records, Sets, Strings
 from knnkit.records.cells import is_missing
 from knnkit.records.tables import as_list, check_batch, named_table
@@ -17,8 +18,10 @@ from knnkit.registry import register_metric
 from knnkit.simd import kernel
 
 SCORERS = "knnkit.metrics.sets._scorers"
+OVERLAPS = "knnkit.metrics.sets._overlaps"
 
 LONGEST_NGRAM = 100
+FEWEST_INDEXED_ROWS = 64
 
 
 class SetMetric(Metric):
@@ -64,7 +67,12 @@ class SetMetric(Metric):
         return Sets(stored.vocabulary.translate(grams).take(codes), offsets, stored.vocabulary)
 
     def index(self, rows: Sets, algorithm: str) -> Index:
-        return Index(len(rows), 3 * len(rows) + rows.nbytes / 8)
+        if algorithm == "brute" or len(rows) < FEWEST_INDEXED_ROWS:
+            return Index(len(rows), 3 * len(rows) + rows.nbytes / 8)
+        return self._inverted_index(rows)
+
+    def _inverted_index(self, rows: Sets) -> Index:
+        raise NotImplementedError
 
     def span(self, rows: Sets) -> float:
         return 1
@@ -76,6 +84,9 @@ class Jaccard(SetMetric):
 
     def scorer(self, queries: Sets, rows: Sets) -> Scorer:
         return kernel(SCORERS).JaccardScorer(queries, rows)
+
+    def _inverted_index(self, rows: Sets) -> Index:
+        return kernel(OVERLAPS).JaccardIndex(Postings(rows))
 
 
 @register_metric("tfidf")
@@ -94,6 +105,9 @@ class Tfidf(SetMetric):
 
     def scorer(self, queries: Sets, rows: Sets) -> Scorer:
         return kernel(SCORERS).TfidfScorer(queries, rows, self.squared_weights_)
+
+    def _inverted_index(self, rows: Sets) -> Index:
+        return kernel(OVERLAPS).CosineIndex(Postings(rows, self.squared_weights_))
 
 
 def _is_text(X: Any) -> bool:
