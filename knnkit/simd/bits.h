@@ -19,15 +19,6 @@ PRIMITIVE u64v u64v_count_bits(u64v a) {
 #endif
 }
 
-/* The bits that are set in at least two of the three. */
-PRIMITIVE u64v u64v_majority(u64v a, u64v b, u64v c) {
-#if VECTOR_BYTES == 64
-    return (u64v)_mm512_ternarylogic_epi64((__m512i)a, (__m512i)b, (__m512i)c, 0xE8);
-#else
-    return (a & b) | ((a ^ b) & c);
-#endif
-}
-
 /* One bit for each byte, set where it is not zero. */
 PRIMITIVE uint64_t u64v_nonzero_bytes(u64v a) { return u8v_at_most_bits(u8v_splat(1), (u8v)a); }
 

@@ -21,12 +21,13 @@ from knnkit._core cimport (
     row_t,
     wants,
 )
-from knnkit.simd.bits cimport U64_LANES, u64v_majority, u64v_nonzero_bytes
+from knnkit.simd.bits cimport U64_LANES, u64v_nonzero_bytes
 from knnkit.simd.integers cimport (
     count_bits,
     lowest_bit,
     u64v,
     u64v_load,
+    u64v_majority,
     u64v_splat,
     u64v_store,
 )
