@@ -11,28 +11,53 @@ cdef double TOLERANCE = DRAW_TOLERANCE
 
 
 def share_seats(offsets, distances, counts, double k):
-    """The seats of each entry, which stands for `counts` rows, or for one if that is None."""
-    seats = np.empty(len(distances))
+    """The offsets, flat positions and seats of the entries that get any of the k seats.
+
+    An entry stands for `counts` rows, or for one if that is None.
+    """
+    cdef Py_ssize_t n_queries = len(offsets) - 1, query, first, last, i, n_seated = 0
+    seated_offsets = np.zeros(n_queries + 1, np.intp)
+    positions, seats = np.empty(len(distances), np.intp), np.empty(len(distances))
     cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
     cdef const double* distance = <double*>address(distances)
     cdef const Py_ssize_t* count = <Py_ssize_t*>address(counts)
+    cdef Py_ssize_t* seated_starts = <Py_ssize_t*>address(seated_offsets)
+    cdef Py_ssize_t* position = <Py_ssize_t*>address(positions)
     cdef double* seat = <double*>address(seats)
-    cdef Py_ssize_t n_queries = len(offsets) - 1, query, first, last, i
     cdef double free, tied
     with nogil:
         for query in range(n_queries):
-            free, first = k, starts[query]
-            while first < starts[query + 1]:
-                tied, last = 0, first
-                while last < starts[query + 1] and distance[last] == distance[first]:
-                    seat[last] = count[last] if count else 1
-                    tied += seat[last]
+            free, i = k, starts[query]
+            while free > 0 and i < starts[query + 1]:
+                tied, first, last = 0, n_seated, i
+                while last < starts[query + 1] and distance[last] == distance[i]:
+                    position[n_seated], seat[n_seated] = last, count[last] if count else 1
+                    tied += seat[n_seated]
+                    n_seated += seat[n_seated] > 0
                     last += 1
                 if tied > free:
-                    for i in range(first, last):
+                    for i in range(first, n_seated):
                         seat[i] = seat[i] * free / tied
-                free, first = max(free - tied, 0), last
-    return seats
+                free, i = free - tied, last
+            seated_starts[query + 1] = n_seated
+    return seated_offsets, positions[:n_seated], seats[:n_seated]
+
+
+def by_inverse_distance(neighbors):
+    """Seats times nearest / d: as 1 / d but never overflowing, and 0 past an exact match."""
+    weights = np.empty(len(neighbors.seats))
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(neighbors.offsets)
+    cdef const double* distance = <double*>address(neighbors.distances)
+    cdef const double* seat = <double*>address(neighbors.seats)
+    cdef double* weight = <double*>address(weights)
+    cdef Py_ssize_t n_queries = len(neighbors), query, i
+    cdef double nearest
+    with nogil:
+        for query in range(n_queries):
+            for i in range(starts[query], starts[query + 1]):
+                nearest = distance[starts[query]]
+                weight[i] = seat[i] * (nearest / distance[i] if distance[i] > nearest else 1)
+    return weights
 
 
 cdef struct Total:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnkit import ragged
 from knnkit.hits import Hits
 from knnkit.records.cells import show
 from knnkit.seats import Seating
 from knnkit.store import Request, Store
 from knnkit.strategies import Neighborhoods, Pool, Strategy
 from knnkit.targets import Target
+
+Decide = Callable[[Neighborhoods, Target], np.ndarray]
 
 
 class Answers(NamedTuple):
@@ -34,7 +35,7 @@ class Predictor:
 
     def predict(self, request: Request, seating: Seating, fallbacks: list[Any]) -> list[np.ndarray]:
         columns = []
-        answers = self._answer(request, seating, self._predict_batch)
+        answers = self.answers(request, seating, self.predict_batch)
         for (values, answered), target, fallback in zip(
             answers, self.targets, fallbacks, strict=True
         ):
@@ -51,7 +52,7 @@ class Predictor:
     ) -> list[np.ndarray]:
         """Where no row counts, the fallback is certain if it is a class; else all are zero."""
         columns = []
-        answers = self._answer(request, seating, self._predict_proba_batch)
+        answers = self.answers(request, seating, self.predict_proba_batch)
         for (values, answered), target, fallback in zip(
             answers, self.targets, fallbacks, strict=True
         ):
@@ -63,7 +64,7 @@ class Predictor:
             columns.append(values)
         return columns
 
-    def _predict_batch(self, neighbors: Neighborhoods, target: Target) -> np.ndarray:
+    def predict_batch(self, neighbors: Neighborhoods, target: Target) -> np.ndarray:
         if not len(neighbors):
             return target.values[:0]
         values = np.asarray(self.strategy.predict(neighbors))
@@ -82,52 +83,51 @@ class Predictor:
             )
         return values
 
-    def _predict_proba_batch(self, neighbors: Neighborhoods, target: Target) -> np.ndarray:
+    def predict_proba_batch(self, neighbors: Neighborhoods, target: Target) -> np.ndarray:
         assert target.classes is not None
         return np.asarray(self.strategy.predict_proba(neighbors, len(target.classes)))
 
-    def _answer(
-        self,
-        request: Request,
-        seating: Seating,
-        decide: Callable[[Neighborhoods, Target], np.ndarray],
-    ) -> list[Answers]:
-        pools = self._pooled() if seating.can_pool else [None] * len(self.targets)
-
-        def answer(neighbors: Neighborhoods, target: Target) -> Answers:
-            answered = ragged.lengths_of(neighbors.offsets) > 0
-            if not answered.all():
-                neighbors = replace(neighbors, offsets=np.unique(neighbors.offsets))
-            return Answers(decide(neighbors, target), answered)
+    def answers(self, request: Request, seating: Seating, decide: Decide) -> list[Answers]:
+        """What `decide` makes of each query's neighbours, for each target."""
+        pools = self.pools(seating)
 
         def consume(hits: Hits, own_rows: np.ndarray | None) -> list[list[Answers]]:
             return [
                 [
-                    answer(neighbors, target)
-                    for neighbors in seating.neighborhoods(
-                        hits, own_rows, self.store.groups, target, pool
-                    )
+                    answer(decide, seating.weigh(seating.seat(entries), target), target)
+                    for entries in seating.entries(hits, own_rows, self.store.groups, target, pool)
                 ]
                 for target, pool in zip(self.targets, pools, strict=True)
             ]
 
         batches, places = self.store.search(request, consume)
         return [
-            _joined([part for batch in column for part in batch], places)
+            joined([part for batch in column for part in batch], places)
             for column in zip(*batches, strict=True)
         ]
 
-    def _pooled(self) -> list[Pool | None]:
+    def pools(self, seating: Seating) -> list[Pool | None]:
+        """For each target, the shorter form of the groups that this seating can use, if any."""
+        groups = self.store.groups
+        if groups is None or not seating.can_pool:
+            return [None] * len(self.targets)
         if self._pools is None:
-            groups = self.store.groups
-            self._pools = [
-                None if groups is None else self.strategy.pool(target.values, groups)
-                for target in self.targets
-            ]
+            self._pools = [self.strategy.pool(target.values, groups) for target in self.targets]
         return self._pools
 
 
-def _joined(parts: list[Answers], places: np.ndarray | None) -> Answers:
+def answer(decide: Decide, neighbors: Neighborhoods, target: Target) -> Answers:
+    """Decide for the queries that have neighbours."""
+    answered = neighbors.offsets[1:] > neighbors.offsets[:-1]
+    if not answered.all():
+        neighbors = replace(neighbors, offsets=np.unique(neighbors.offsets))
+    return Answers(decide(neighbors, target), answered)
+
+
+def joined(parts: list[Answers], places: np.ndarray | None) -> Answers:
+    """The answers of every batch of a search, in the order of its queries."""
+    if len(parts) == 1 and places is None:
+        return parts[0]
     values = np.concatenate([p.values for p in parts if len(p.values)] or [parts[0].values])
     answered = np.concatenate([part.answered for part in parts])
     if places is None:

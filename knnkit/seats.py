@@ -6,11 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnkit import ragged
-from knnkit._tally import share_seats
+from knnkit._tally import by_inverse_distance, share_seats
 from knnkit.groups import Groups
 from knnkit.hits import Hits
 from knnkit.strategies import Neighborhoods, Pool
 from knnkit.targets import Target
+
+
+class Entries(NamedTuple):
+    """What may take seats, nearest first. Each stands for `counts` rows, or else for one."""
+
+    offsets: np.ndarray
+    targets: np.ndarray
+    counts: np.ndarray | None
+    distances: np.ndarray
 
 
 class Seating(NamedTuple):
@@ -25,20 +34,20 @@ class Seating(NamedTuple):
         # Taking the first rows, or weighting by the user's function, tells a group's rows apart.
         return (self.shares_ties or self.k is None) and not callable(self.weights)
 
-    def neighborhoods(
+    def entries(
         self,
         hits: Hits,
         own_rows: np.ndarray | None,
         groups: Groups | None,
         target: Target,
         pool: Pool | None,
-    ) -> Iterator[Neighborhoods]:
-        """Some queries at a time. A query for which no row counts has an empty list."""
+    ) -> Iterator[Entries]:
+        """Some queries at a time. Where ties are shared, they also serve any smaller k."""
         if groups is not None and self.k is not None and self.shares_ties:
             hits = hits.through(self.k + (own_rows is not None), groups)
         if pool is None or not len(hits.groups):
             for rows in hits.rows(groups, None if self.shares_ties else self.k, own_rows):
-                yield self._weigh(rows, target.values[rows.groups], None, target)
+                yield Entries(rows.offsets, target.values[rows.groups], None, rows.distances)
             return
         for queries, entries in hits.expand(pool.offsets):
             targets, counts = pool.targets[entries.groups], pool.counts[entries.groups]
@@ -48,20 +57,25 @@ class Seating(NamedTuple):
                 counts -= own
                 if pool.target_without_row is not None:
                     targets[own] = pool.target_without_row[rows[own]]
-            yield self._weigh(entries, targets, counts, target)
+            yield Entries(entries.offsets, targets, counts, entries.distances)
 
-    def _weigh(
-        self, hits: Hits, targets: np.ndarray, counts: np.ndarray | None, target: Target
-    ) -> Neighborhoods:
-        seats = share_seats(hits.offsets, hits.distances, counts, self.k or np.inf)
-        seated = _counting(Neighborhoods(hits.offsets, targets, seats, seats, hits.distances))
+    def seat(self, entries: Entries) -> Neighborhoods:
+        """The entries that get seats, weighted by those alone."""
+        offsets, targets, counts, distances = entries
+        offsets, seated, seats = share_seats(offsets, distances, counts, self.k or np.inf)
+        if len(seated) < len(distances):
+            targets, distances = targets.take(seated), distances.take(seated)
+        return Neighborhoods(offsets, targets, seats, seats, distances)
+
+    def weigh(self, seated: Neighborhoods, target: Target) -> Neighborhoods:
+        """The rows that count. A query for which none does has an empty list."""
         if self.weights == "uniform" and target.class_weights is None:
             return seated
         weights = seated.seats
         if callable(self.weights):
             weights = weights * _by_function(self.weights, seated)
         elif self.weights == "distance":
-            weights = weights * _by_inverse_distance(seated)
+            weights = by_inverse_distance(seated)
         if target.class_weights is not None:
             weights = weights * target.class_weights[seated.targets]
         return _counting(
@@ -73,21 +87,14 @@ def _counting(neighbors: Neighborhoods) -> Neighborhoods:
     """Only the entries that have weight."""
     if neighbors.weights.all():
         return neighbors
-    kept = neighbors.weights > 0
+    kept = np.flatnonzero(neighbors.weights)
     return Neighborhoods(
-        ragged.offsets_of(kept)[neighbors.offsets],
+        kept.searchsorted(neighbors.offsets),
         neighbors.targets[kept],
         neighbors.weights[kept],
         neighbors.seats[kept],
         neighbors.distances[kept],
     )
-
-
-def _by_inverse_distance(neighbors: Neighborhoods) -> np.ndarray:
-    """nearest / d: proportional to 1 / d but never overflowing, and 0 past an exact match."""
-    distances = neighbors.distances
-    nearest = distances[neighbors.offsets[:-1].repeat(ragged.lengths_of(neighbors.offsets))]
-    return np.divide(nearest, distances, out=np.ones(len(distances)), where=distances > nearest)
 
 
 def _by_function(function: Callable[[np.ndarray], Any], neighbors: Neighborhoods) -> np.ndarray:
