@@ -51,13 +51,15 @@ def extensions(package: str, folder: str, source: Path) -> list[Extension]:
 
 
 setup(
-    package_dir=FOLDERS,
+    # The examples are installed too, for knnkit.datasets.
+    package_dir=FOLDERS | {"knnkit.examples": "examples"},
     packages=[
         name
         for package, folder in FOLDERS.items()
         for name in [package, *(f"{package}.{inner}" for inner in find_packages(folder))]
-    ],
-    package_data={"": ["py.typed", "*.pxd", "*.h"]},
+    ]
+    + ["knnkit.examples"],
+    package_data={"": ["py.typed", "*.pxd", "*.h"], "knnkit.examples": ["*.csv", "README.md"]},
     include_package_data=False,
     ext_modules=[
         extension

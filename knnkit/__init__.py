@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knnkit.comparison import compare
     from knnkit.distances import distance, pairwise
     from knnkit.metric import Metric
     from knnkit.neighbors import Neighbors
@@ -15,6 +16,7 @@ __all__ = [
     "Metric",
     "Neighbors",
     "Strategy",
+    "compare",
     "distance",
     "list_metrics",
     "pairwise",
@@ -26,16 +28,18 @@ _MODULES = {
     "Metric": "metric",
     "Neighbors": "neighbors",
     "Strategy": "strategies",
+    "compare": "comparison",
     "distance": "distances",
     "list_metrics": "registry",
     "pairwise": "distances",
     "register_metric": "registry",
 }
+_PACKAGES = ("datasets", "metrics", "plots")
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return import_module("knnkit.metrics")
+    if name in _PACKAGES:
+        return import_module(f"knnkit.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'knnkit' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"knnkit.{_MODULES[name]}"), name)
@@ -43,4 +47,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "metrics"]
+    return [*__all__, *_PACKAGES]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from math import inf
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -25,6 +25,9 @@ from knnkit.store import Request, Store
 from knnkit.strategies import Strategy, find_strategy
 from knnkit.targets import read_columns, read_target, stack_columns
 from knnkit.threads import count_threads
+
+if TYPE_CHECKING:
+    from knnkit.explanation import Explanation
 
 
 class Neighbors(BaseEstimator):
@@ -148,15 +151,18 @@ class Neighbors(BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of a vote, with every column right, or else R²."""
-        predicted = self._supervised().predict(*self._prediction(X))
-        columns, _ = read_columns(y, len(predicted[0]))
-        if len(columns) != len(predicted):
-            raise ValueError(f"y has {len(columns)} columns. Pass {len(predicted)}, as at fit.")
-        if not self._supervised().strategy.classifies:
-            actual, predictions = np.column_stack(columns), np.column_stack(predicted)
-            return float(r2_score(actual, predictions, sample_weight=sample_weight))
-        right = [a.astype(object) == b for a, b in zip(columns, predicted, strict=True)]
-        return float(np.average(np.all(right, axis=0), weights=sample_weight))
+        return self._score(self._supervised().predict(*self._prediction(X)), y, sample_weight)
+
+    def explain(self, record: Any) -> "Explanation":
+        """The prediction for one record, with the rows that counted and how much.
+
+        >>> model = Neighbors(n_neighbors=3).fit([[0], [1], [2], [9]], ["a", "b", "b", "a"])
+        >>> model.explain([0.2]).votes
+        {'b': 2.0, 'a': 1.0}
+        """
+        from knnkit.explanation import Explanation
+
+        return Explanation(self, record)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -271,8 +277,11 @@ class Neighbors(BaseEstimator):
             fallbacks = list(self.fallback)
             if len(fallbacks) != n_targets:
                 raise ValueError(f"fallback has {len(fallbacks)} values. Give 1 or {n_targets}.")
+        return self._request(X, self._wanted(seating)), seating, fallbacks
+
+    def _wanted(self, seating: Seating) -> Wanted:
         radius = inf if self.radius is None else float(self.radius)
-        return self._request(X, Wanted(seating.k, radius, seating.shares_ties)), seating, fallbacks
+        return Wanted(seating.k, radius, seating.shares_ties)
 
     def _request(self, X: Any, wanted: Wanted) -> Request:
         store = self._fitted()
@@ -288,3 +297,13 @@ class Neighbors(BaseEstimator):
 
     def _rows(self, X: Any, wanted: Wanted) -> Hits:
         return self._fitted().find_rows(self._request(X, wanted))
+
+    def _score(self, predicted: list[np.ndarray], y: Any, sample_weight: Any) -> float:
+        columns, _ = read_columns(y, len(predicted[0]))
+        if len(columns) != len(predicted):
+            raise ValueError(f"y has {len(columns)} columns. Pass {len(predicted)}, as at fit.")
+        if not self._supervised().strategy.classifies:
+            actual, predictions = np.column_stack(columns), np.column_stack(predicted)
+            return float(r2_score(actual, predictions, sample_weight=sample_weight))
+        right = [a.astype(object) == b for a, b in zip(columns, predicted, strict=True)]
+        return float(np.average(np.all(right, axis=0), weights=sample_weight))

@@ -9,6 +9,7 @@ from knnkit._collectors import Radius, TooManyHits, TopK, TopKWithTies
 from knnkit._core import Collector, Index
 from knnkit.hits import HIT_BUDGET, Hits
 from knnkit.metric import Metric
+from knnkit.progress import Progress
 from knnkit.records import Records
 
 Result = TypeVar("Result")
@@ -16,6 +17,9 @@ Result = TypeVar("Result")
 THREAD_COST = 150_000  # Nanoseconds of work that repay waking a thread.
 BATCH_COST = 2_000_000  # Nanoseconds of work that hide the setting up of a batch.
 BATCHES_PER_THREAD = 4  # So that threads finish together although queries differ in cost.
+LONG_BATCH_COST = 500_000_000  # Nanoseconds to wait for a progress bar to move, or for Ctrl-C.
+LEAST_SHORTENED_BATCH = 64  # Queries enough to share the reading of the rows.
+PYTHON_PAIR_COST = 500  # Nanoseconds, roughly, for a metric that holds the GIL.
 
 
 class Wanted(NamedTuple):
@@ -49,7 +53,9 @@ class Search:
         self.index = index.route(job)
         self._scored: list[int] = []
         k = job.wanted.k or 1
-        self._batch_limit = max(1, min(self.index.batch_size, HIT_BUDGET // k))
+        cost = self.index.cost if metric.releases_gil else PYTHON_PAIR_COST * len(rows)
+        shortened = max(LEAST_SHORTENED_BATCH, int(LONG_BATCH_COST / (cost + 1)))
+        self._batch_limit = max(1, min(self.index.batch_size, HIT_BUDGET // k, shortened))
 
     @property
     def n_scored(self) -> int:
@@ -57,6 +63,19 @@ class Search:
 
     def run(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
         """Call `consume(queries, hits)` on each batch, in any thread; list its results in order."""
+        n_queries = len(self.job.queries)
+        if n_queries <= self._batch_limit:
+            return self._run(consume)
+        with Progress(n_queries, "Searching", "queries") as progress:
+
+            def consume_and_count(batch: slice, hits: Hits) -> Result:
+                result = consume(batch, hits)
+                progress.advance(hits.n_queries)
+                return result
+
+            return self._run(consume_and_count)
+
+    def _run(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
         n_queries = len(self.job.queries)
         cost = n_queries * self.index.cost
         n_threads = max(1, int(min(self.job.n_threads, cost / THREAD_COST)))

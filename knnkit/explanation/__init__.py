@@ -1,0 +1,5 @@
+"""Why a model predicts what it does for one record."""
+
+from knnkit.explanation.result import Explanation
+
+__all__ = ["Explanation"]

@@ -1,0 +1,80 @@
+"""Records of any kind as the cells of a table, with the query in the first line."""
+
+from collections.abc import Hashable, Set
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from knnkit.display import plain
+from knnkit.records import Records, Sets, Strings
+from knnkit.records.fields import Fields
+from knnkit.records.tables import Table, as_table
+
+
+class Cells(NamedTuple):
+    """Records that have no columns have no labels, and one cell in each line."""
+
+    labels: list[Hashable] | None
+    lines: list[list[Any]]
+
+
+def read_cells(batch: Any, query: Records, rows: Records) -> Cells:
+    """`batch` is the query as it was given, which alone still has values that no row has."""
+    if isinstance(rows, Fields):
+        return _fields(_given(batch, rows), rows)
+    records = rows.to_python()
+    if issparse(records) or issparse(next(iter(records), None)):
+        return Cells(None, [[_entries(row)] for row in [*query.to_python(), *records]])
+    if rows.n_columns is None or isinstance(rows, Sets | Strings) or not _are_rows(records):
+        return Cells(
+            rows.names if rows.n_columns == 1 else None,
+            [[each] for each in [*query.to_python(), *records]],
+        )
+    given = _given(batch, rows)
+    return Cells(list(given), [list(given.values()), *map(list, records)])
+
+
+def with_shared_items_first(items: Set[Any], query: Set[Any]) -> str:
+    shared, others = (plain(part)[1:-1] for part in (items & query, items - query))
+    return f"{shared or 'nothing shared'}{f' + {others}' if others else ''}"
+
+
+def _are_rows(records: Any) -> bool:
+    return all(isinstance(record, tuple | np.ndarray) for record in records)
+
+
+def _given(batch: Any, rows: Records) -> dict[Hashable, Any]:
+    table = as_table(batch.toarray() if issparse(batch) else batch)
+    assert isinstance(table, Table)
+    if rows.names is not None and table.names is not None:
+        table = table.select(rows.names)
+    values = [table.column(label)[0] for label in table.labels]
+    return dict(zip(rows.names or range(len(values)), values, strict=True))
+
+
+def _fields(given: dict[Hashable, Any], rows: Fields) -> Cells:
+    def cell(labels: tuple[Hashable, ...], value: Any) -> Any:
+        if len(labels) == 1 and isinstance(value, tuple | np.ndarray) and len(value) == 1:
+            return _like(given[labels[0]], value[0])
+        return value
+
+    keys = [field.labels for field in rows.fields]
+    query = [given[key[0]] if len(key) == 1 else tuple(map(given.get, key)) for key in keys]
+    lines = [query, *(list(map(cell, keys, record)) for record in rows.to_python())]
+    return Cells([key[0] if len(key) == 1 else key for key in keys], lines)
+
+
+def _like(example: Any, value: Any) -> Any:
+    """Dates and durations are stored as microseconds."""
+    if isinstance(value, float) and isinstance(example, date | np.datetime64):
+        return np.datetime64(round(value), "us")
+    if isinstance(value, float) and isinstance(example, timedelta | np.timedelta64):
+        return timedelta(microseconds=value)
+    return value
+
+
+def _entries(row: Any) -> dict[int, float]:
+    entries = row.tocoo()
+    return dict(zip(entries.coords[-1].tolist(), entries.data.tolist(), strict=True))

@@ -1,0 +1,62 @@
+"""The rows that count for one query."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from knnkit.explanation.query import as_batch
+from knnkit.hits import Hits
+from knnkit.records import Records
+from knnkit.records.tables import materialized
+from knnkit.store import Store
+from knnkit.strategies import Neighborhoods
+from knnkit.targets import Target
+
+if TYPE_CHECKING:
+    from knnkit.neighbors import Neighbors
+
+
+class Evidence:
+    """Seats and weights are given as for a prediction, with row numbers in the place of targets.
+
+    `own_row` is a stored row to leave out, because it is the query.
+    """
+
+    def __init__(self, model: "Neighbors", record: Any, own_row: int | None = None) -> None:
+        self.store = store = model._fitted()
+        self.seating = seating = model._seating()
+        self.targets = [] if model._predictor is None else model._predictor.targets
+        self.batch = materialized(as_batch(record, store.records))
+        wanted, own_rows = model._wanted(seating), None
+        if own_row is not None:
+            wanted, own_rows = wanted._replace(k=wanted.k and wanted.k + 1), np.array([own_row])
+        request = model._request(self.batch, wanted)
+        assert request.queries is not None
+        self.query = request.queries
+
+        def seat(hits: Hits, _: object) -> Neighborhoods:
+            numbers = Target(np.arange(store.n_rows))
+            return seating.seat(next(seating.entries(hits, own_rows, store.groups, numbers, None)))
+
+        (self.seated,), _ = store.search(request, seat)
+        self.columns = [self._weighed(target) for target in self.targets]
+        self.counted = self.columns[0] if len(self.columns) == 1 else self._weighed(None)
+        self.rows = self.counted.targets
+
+    def labels(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The rows' values in each column of y."""
+        return [
+            each.values[rows] if each.classes is None else each.classes[each.values[rows]]
+            for each in self.targets
+        ]
+
+    def _weighed(self, target: Target | None) -> Neighborhoods:
+        by_row = None
+        if target is not None and target.class_weights is not None:
+            by_row = target.class_weights[target.values]
+        return self.seating.weigh(self.seated, Target(self.seated.targets, class_weights=by_row))
+
+
+def stored_rows(store: Store, rows: np.ndarray, encoded: bool = False) -> Records:
+    records = store.encoded if encoded else store.records
+    return records.take(rows if store.groups is None else store.groups.of_row[rows])
