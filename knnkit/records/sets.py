@@ -11,7 +11,7 @@ from knnkit._groups import number_rows
 from knnkit.records._sets import code_items, list_bits
 from knnkit.records.base import Records
 from knnkit.records.cells import NUMBER_TYPES, is_infinite, is_missing, place, show, unusable
-from knnkit.records.sparse import locate, read_sparse
+from knnkit.records.sparse import locate, no_columns, read_sparse
 from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_batch, check_width
 
 CELLS_AT_ONCE = 1 << 18
@@ -257,10 +257,7 @@ def _pack_flags(X: list[Any] | Table) -> tuple[int, np.ndarray]:
     cells = table.to_array()
     n_rows, width = cells.shape
     if not width:
-        raise ValueError(
-            f"X has 0 feature(s) (shape={cells.shape}) while a minimum of 1 is required. "
-            "Pass at least one column."
-        )
+        raise no_columns(cells.shape)
     packed = np.zeros((n_rows, 8 * -(-width // 64)), np.uint8)
     step = 1 + CELLS_AT_ONCE // width
     for start in range(0, n_rows, step):

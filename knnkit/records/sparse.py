@@ -1,11 +1,65 @@
-"""SciPy's sparse matrices."""
+"""SciPy's sparse matrices, and rows of numbers that are kept sparse."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
+from knnkit import ragged
+from knnkit._groups import number_rows
+from knnkit.records.base import Records
 from knnkit.records.cells import unusable
+from knnkit.records.tables import check_width
+
+
+class SparseVectors(Records):
+    """Each row's non-zero values and their rising columns, end to end, and where each starts."""
+
+    def __init__(
+        self, values: np.ndarray, columns: np.ndarray, offsets: np.ndarray, width: int
+    ) -> None:
+        self.values, self.columns, self.offsets, self.width = values, columns, offsets, width
+        self.longest = int(ragged.lengths_of(offsets).max(initial=0))
+
+    @classmethod
+    def _read(cls, X: Any) -> Self:
+        from knnkit.records.vectors import read_matrix  # Each form reads queries in the other.
+
+        matrix = read_sparse(X) if issparse(X) else csr_array(read_matrix(X, copy=False))
+        dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+        values = matrix.data.astype(dtype, copy=False)
+        return cls(values, matrix.indices, matrix.indptr.astype(np.intp), matrix.shape[1])
+
+    def _read_queries(self, X: Any) -> "SparseVectors":
+        if isinstance(X, list | tuple) and not X:
+            return self.take(slice(0, 0))
+        queries = self._read(X)
+        check_width(queries.width, self.width)
+        return queries
+
+    def _take(self, rows: slice | np.ndarray) -> Self:
+        offsets, entries = ragged.select(self.offsets, rows)
+        return type(self)(self.values[entries], self.columns[entries], offsets, self.width)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def to_python(self) -> np.ndarray:
+        dense = np.zeros((len(self), self.width))
+        dense[ragged.owners(self.offsets), self.columns] = self.values
+        return dense
+
+    def number(self) -> np.ndarray:
+        bits = self.values.view(f"i{self.values.itemsize}")
+        return number_rows(np.column_stack([self.columns, bits]), self.offsets)[0]
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.columns.nbytes + self.offsets.nbytes
+
+    @property
+    def n_columns(self) -> int:
+        return self.width
 
 
 def read_sparse(X: Any) -> csr_array:
@@ -17,17 +71,19 @@ def read_sparse(X: Any) -> csr_array:
         )
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass real and imaginary parts as columns.")
+    if X.shape[1] == 0:
+        raise no_columns(X.shape)
     try:
         X = X.copy()
         if hasattr(X, "check_format"):  # SciPy's conversions trust the indices.
             X.check_format()
     except ValueError as error:
         raise ValueError(f"X is not a valid sparse matrix: {error}. Build it again.") from None
-    matrix = csr_array(X)
+    matrix = X.tocsr()
     matrix.sum_duplicates()
     if not matrix.data.all():
         matrix.eliminate_zeros()
-    if not (finite := np.isfinite(matrix.data)).all():
+    if not (finite := np.abs(matrix.data) <= np.finfo(np.float64).max).all():
         entry = int(finite.argmin())
         raise unusable(matrix.data[entry], *locate(matrix, entry))
     return matrix
@@ -36,3 +92,10 @@ def read_sparse(X: Any) -> csr_array:
 def locate(matrix: csr_array, entry: int) -> tuple[int, int]:
     """The row and column of a stored value."""
     return int(matrix.indptr.searchsorted(entry, "right")) - 1, int(matrix.indices[entry])
+
+
+def no_columns(shape: tuple[int, ...]) -> ValueError:
+    return ValueError(
+        f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required. "
+        "Pass at least one column."
+    )

@@ -28,6 +28,7 @@ from knnkit.simd.integers cimport (
     u64v,
     u64v_load,
     u64v_majority,
+    u64v_odd,
     u64v_splat,
     u64v_store,
 )
@@ -317,7 +318,7 @@ cdef inline void add_two(
     for i in range(n // U64_LANES):
         a, b = u64v_load(first + i * U64_LANES), u64v_load(second + i * U64_LANES)
         c = u64v_load(plane + i * U64_LANES)
-        u64v_store(plane + i * U64_LANES, a ^ b ^ c)
+        u64v_store(plane + i * U64_LANES, u64v_odd(a, b, c))
         u64v_store(carry + i * U64_LANES, u64v_majority(a, b, c))
 
 

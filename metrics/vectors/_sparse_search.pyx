@@ -1,0 +1,171 @@
+"""Search sparse vectors by bounds on the sum of |difference| ** p, from an inverted index.
+
+That sum is the two vectors' masses, their sums of |value| ** p, less a saving in each column that
+both use. Floors are masses lowered by more than all the rounding here, so a row's bound, both
+floors less its savings, is never above the true sum.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, pow
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy, memset
+
+from knnkit._core cimport Collector, Scorer, address, bound, offer, row_t, wants
+from knnkit.simd.floats cimport F64_LANES, f64v, f64v_load, f64v_min, f64v_splat, f64v_store
+
+import numpy as np
+
+cdef enum:
+    CHUNK = 64  # The least bound is kept for each run of this many rows.
+    MOST_SEEDS = 256
+
+cdef double DONE = INFINITY  # The bound of a row that has been offered, or is only padding.
+cdef double ANY_SUM = 1e300  # Above every bound, since larger masses have no floor.
+
+
+@cython.final
+cdef class Probe:
+    """One thread's search. A distance d has the sum `factor * d ** power`.
+
+    With `unrelated_at_one`, a non-zero row that has no column in common with the query is at 1.
+    """
+
+    cdef Scorer scorer
+    cdef Collector collector
+    cdef object owners
+    cdef Py_ssize_t n_rows, n_chunks, query
+    cdef double p, factor, power, query_floor
+    cdef bint unrelated_at_one
+    cdef const Py_ssize_t* offsets
+    cdef const row_t* rows
+    cdef const double* values
+    cdef const double* floors
+    cdef double* bounds  # Less the query's floor.
+    cdef double* least
+    cdef uint8_t* related
+
+    def __init__(self, index, Scorer scorer, Collector collector):
+        self.scorer, self.collector = scorer, collector
+        self.p, self.factor, self.power = index.p, index.factor, index.power
+        self.unrelated_at_one = index.is_cosine
+        self.n_rows = index.n_rows
+        self.n_chunks = (self.n_rows + CHUNK - 1) // CHUNK
+        bounds, least = np.empty(self.n_chunks * CHUNK), np.full(self.n_chunks + F64_LANES, DONE)
+        bounds[self.n_rows:] = DONE
+        related = np.zeros(self.n_rows, np.uint8)
+        self.owners = index, bounds, least, related
+        self.offsets, self.rows = <Py_ssize_t*>address(index.offsets), <row_t*>address(index.rows)
+        self.values, self.floors = <double*>address(index.values), <double*>address(index.floors)
+        self.bounds, self.least = <double*>address(bounds), <double*>address(least)
+        self.related = <uint8_t*>address(related)
+
+    def search(self, offsets, lists, values, floors):
+        """The queries' entries have the index's list for their column, and a value."""
+        cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+        cdef const Py_ssize_t* list_of = <Py_ssize_t*>address(lists)
+        cdef const double* value_of = <double*>address(values)
+        cdef const double* floor_of = <double*>address(floors)
+        cdef Py_ssize_t query, start, stop, entry, chunk
+        with nogil:
+            for query in range(self.collector.n_queries):
+                self.query, self.query_floor = query, floor_of[query]
+                self.scorer.prepare(query)
+                memcpy(self.bounds, self.floors, self.n_rows * sizeof(double))
+                start, stop = starts[query], starts[query + 1]
+                for entry in range(start, stop):
+                    self.subtract_savings(list_of[entry], value_of[entry])
+                for chunk in range(self.n_chunks):
+                    self.least[chunk] = smallest(self.bounds + chunk * CHUNK, CHUNK)
+                self.seed()
+                if self.unrelated_at_one and bound(self.collector, query) >= 1:
+                    self.settle_unrelated(list_of + start, stop - start)
+                self.sweep()
+
+    cdef void subtract_savings(self, Py_ssize_t column, double value) noexcept nogil:
+        cdef const row_t* rows = self.rows
+        cdef const double* others = self.values
+        cdef double* bounds = self.bounds
+        cdef Py_ssize_t start = self.offsets[column], stop = self.offsets[column + 1], i
+        cdef double p = self.p, own
+        if p == 2:
+            for i in range(start, stop):
+                bounds[rows[i]] -= 2 * value * others[i]
+        elif p == 1:
+            for i in range(start, stop):
+                bounds[rows[i]] -= fabs(value) + fabs(others[i]) - fabs(value - others[i])
+        else:
+            own = pow(fabs(value), p)
+            for i in range(start, stop):
+                bounds[rows[i]] -= own + pow(fabs(others[i]), p) - pow(fabs(value - others[i]), p)
+
+    cdef double limit(self) noexcept nogil:
+        """No wanted row has a bound above this. The margins dwarf rounding and underflow."""
+        cdef double distance = bound(self.collector, self.query) * (1 + 1e-9)
+        return min(self.factor * pow(distance, self.power) + 1e-290 - self.query_floor, ANY_SUM)
+
+    cdef int seed(self) except -1 nogil:
+        """Offer the rows with the least bounds until the collector is full, and so is choosy."""
+        cdef double radius = bound(self.collector, self.query), limit = self.limit(), best
+        cdef Py_ssize_t chunk, row
+        for _ in range(MOST_SEEDS):
+            best = smallest(self.least, self.n_chunks)
+            if best > limit or bound(self.collector, self.query) < radius:
+                break
+            chunk = find(self.least, best)
+            row = chunk * CHUNK + find(self.bounds + chunk * CHUNK, best)
+            self.offer_row(<row_t>row)
+            self.least[chunk] = smallest(self.bounds + chunk * CHUNK, CHUNK)
+        return 0
+
+    cdef int settle_unrelated(self, const Py_ssize_t* lists, Py_ssize_t n_lists) except -1 nogil:
+        """No bound can part rows that tie at 1, and there is no need to score them."""
+        cdef Py_ssize_t column
+        cdef row_t row
+        for column in lists[:n_lists]:
+            for row in self.rows[self.offsets[column]:self.offsets[column + 1]]:
+                self.related[row] = True
+        for row in range(self.n_rows):
+            if not self.related[row] and self.floors[row] > 0 and self.bounds[row] != DONE:
+                self.bounds[row] = DONE
+                if wants(self.collector, self.query, row, 1):
+                    self.collector.add(self.query, row, 1)
+        memset(self.related, 0, self.n_rows)
+        return 0
+
+    cdef int sweep(self) except -1 nogil:
+        cdef double limit = self.limit(), distance = bound(self.collector, self.query)
+        cdef Py_ssize_t chunk, row
+        for chunk in range(self.n_chunks):
+            if self.least[chunk] > limit:
+                continue
+            for row in range(chunk * CHUNK, (chunk + 1) * CHUNK):
+                if self.bounds[row] <= limit:
+                    self.offer_row(<row_t>row)
+                    if bound(self.collector, self.query) < distance:
+                        limit, distance = self.limit(), bound(self.collector, self.query)
+        return 0
+
+    cdef inline int offer_row(self, row_t row) except -1 nogil:
+        self.bounds[row] = DONE
+        return offer(self.scorer, self.collector, self.query, &row, 1)
+
+
+cdef inline double smallest(const double* values, Py_ssize_t count) noexcept nogil:
+    """The values are padded to whole vectors."""
+    cdef f64v running = f64v_splat(INFINITY)
+    cdef double lanes[8]
+    cdef double least = INFINITY
+    cdef Py_ssize_t i
+    for i in range((count + F64_LANES - 1) // F64_LANES):
+        running = f64v_min(running, f64v_load(values + i * F64_LANES))
+    f64v_store(lanes, running)
+    for i in range(F64_LANES):
+        least = min(least, lanes[i])
+    return least
+
+
+cdef inline Py_ssize_t find(const double* values, double value) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while values[i] != value:
+        i += 1
+    return i
