@@ -20,7 +20,7 @@ import table
 from check import Reference
 from data import count
 from job import Job
-from jobs import categories, sets, strings, vectors
+from jobs import categories, choosing, sets, strings, vectors
 from timing import PeerTime, predict_cost, time_knnkit, time_peers
 
 FAMILIES = (strings, sets, categories, vectors)
@@ -89,6 +89,17 @@ class Run:
         result = table.Result(job.name, *size, seconds, times, job.target, cost)
         return table.result_line(result, self.arguments.all_peers), asdict(result)
 
+    def choose(self, name: str) -> tuple[str, dict[str, Any]]:
+        threads = self.arguments.threads
+        X, y = choosing.jobs(self.arguments.folder)[name]()
+        seconds = choosing.time_knnkit(X, y, threads)
+        key = repr((name, len(X), threads, os.getenv("OPENBLAS_CORETYPE")))
+        measure = partial(choosing.time_peer, X, y, threads)
+        times = remembered(self.arguments.peer_times, key, measure)
+        stored = len(X) - len(X) // choosing.FOLDS
+        result = table.Result(name, stored, len(X), seconds, times, choosing.TARGET, None)
+        return table.result_line(result, self.arguments.all_peers), asdict(result)
+
     def ties(self, name: str) -> tuple[str, dict[str, Any]]:
         result = heavy_ties.measure(heavy_ties.JOBS[name], self.options)
         return table.ties_line(name, **result), result
@@ -110,19 +121,22 @@ def main() -> None:
     arguments = parse_arguments()
     wanted = arguments.only.search
     jobs = [job for family in FAMILIES for job in family.jobs(arguments.folder) if wanted(job.name)]
+    choices = [name for name in choosing.jobs(arguments.folder) if wanted(name)]
     ties = [name for name in heavy_ties.JOBS if wanted(name)]
-    if not jobs and not ties:
+    if not (jobs or choices or ties):
         sys.exit("No job matches; see --list. The real data sets need DATA_FOLDER.")
     if arguments.list:
-        print(*(job.name for job in jobs), *ties, sep="\n")
+        print(*(job.name for job in jobs), *choices, *ties, sep="\n")
         return
 
     run = Run(arguments, jobs)
     print(*(f"- {name}: {value}" for name, value in run.conditions.items()), sep="\n")
-    if jobs:
+    if jobs or choices:
         print(table.heading(*table.COLUMNS, *(["other peers"] if arguments.all_peers else [])))
     for job in jobs:
         run.report(job.name, partial(run.race, job))
+    for name in choices:
+        run.report(name, partial(run.choose, name))
     if ties:
         print(table.heading(*table.TIES_COLUMNS))
     for name in ties:
