@@ -27,8 +27,8 @@ cdef inline u64v all_if(bint condition) noexcept nogil:
 
 
 cdef inline Py_ssize_t planes_for(Py_ssize_t largest) noexcept nogil:
-    """How many planes `add_up` needs for sums up to this."""
-    cdef Py_ssize_t n_planes = 4
+    """How many planes hold sums up to this."""
+    cdef Py_ssize_t n_planes = 1
     while largest >> n_planes:
         n_planes += 1
     return n_planes
@@ -38,19 +38,23 @@ cdef inline void add_up(
     u64v* sums, Py_ssize_t n_planes, const u64v* bitmaps, const int32_t* picks, Py_ssize_t count
 ) noexcept nogil:
     """Add whole groups of bitmaps to the sums: the picked ones, or the first if picks is NULL."""
-    cdef u64v low[4]  # Kept apart from the other planes so that they stay in registers.
-    cdef u64v carry, more
-    cdef Py_ssize_t plane, start = 0
-    for plane in range(4):
-        low[plane] = sums[plane]
+    cdef u64v low[8]  # Kept apart from the other planes so that they stay in registers.
+    cdef u64v carry, more, overflow
+    cdef Py_ssize_t plane, start = 0, stop
+    for plane in range(8):
+        low[plane] = sums[plane] if plane < n_planes else all_if(False)
     while start < count:
-        carry, more = add_eight(low, bitmaps, picks, start), all_if(False)
-        if start + GROUP < count:
-            more = add_eight(low, bitmaps, picks, start + GROUP)
-        add_one(sums + 4, n_planes - 4, add_pair(&low[3], carry, more))
-        start += 2 * GROUP
-    for plane in range(4):
-        sums[plane] = low[plane]
+        stop, overflow = min(start + 256, count), all_if(False)  # 256 ones carry out once at most.
+        while start < stop:
+            carry, more = add_eight(low, bitmaps, picks, start), all_if(False)
+            if start + GROUP < stop:
+                more = add_eight(low, bitmaps, picks, start + GROUP)
+            overflow |= add_one(low + 4, 4, add_pair(&low[3], carry, more))
+            start += 2 * GROUP
+        add_one(sums + 8, n_planes - 8, overflow)
+    for plane in range(8):
+        if plane < n_planes:
+            sums[plane] = low[plane]
 
 
 cdef inline void count_up(
@@ -67,13 +71,15 @@ cdef inline void count_up(
     add_up(sums, n_planes, bitmaps, NULL, count)
 
 
-cdef inline void add_one(u64v* sums, Py_ssize_t n_planes, u64v bitmap) noexcept nogil:
+cdef inline u64v add_one(u64v* sums, Py_ssize_t n_planes, u64v bitmap) noexcept nogil:
+    """Add a bitmap to the sums, and return what carries out of the last plane."""
     cdef u64v carry
     cdef Py_ssize_t plane
     for plane in range(n_planes):
         carry = sums[plane] & bitmap
         sums[plane] = sums[plane] ^ bitmap
         bitmap = carry
+    return bitmap
 
 
 cdef inline u64v add_eight(

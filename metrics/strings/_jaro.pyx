@@ -229,7 +229,7 @@ cdef void close_gaps(
     Entries keep their order at every stage, so no two meet.
     """
     cdef u64v before[MOST_PLANES]
-    cdef Py_ssize_t n_digits = planes_for(n), digit, line, i
+    cdef Py_ssize_t n_digits = planes_for(max(n - 1, 0)), digit, line, i
     for digit in range(n_digits):
         before[digit] = all_if(False)
     for i in range(n):
