@@ -2,9 +2,10 @@
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport SIZE_MAX
+from libc.stdint cimport INT64_MAX, SIZE_MAX, int64_t
 from rapidfuzz cimport (
     RF_SCORER_FLAG_RESULT_F64,
+    RF_SCORER_FLAG_RESULT_I64,
     RF_UINT8,
     RF_UINT16,
     RF_UINT32,
@@ -15,6 +16,7 @@ from rapidfuzz cimport (
     RF_ScorerFlags,
     RF_ScorerFunc,
     RF_String,
+    RF_UncachedScorerFunc,
 )
 
 from knnkit._core cimport Scorer, row_t
@@ -22,9 +24,18 @@ from knnkit.records._letters cimport Packed, Text, packed, text_at
 
 # RapidFuzz rounds a fractional cutoff on its way in, so it gets a slightly looser one.
 cdef double CUTOFF_SLACK = 1e-6
+cdef double UNBOUNDED = 1e18  # RapidFuzz gives the largest integer for a score with no limit.
 
 cdef enum:
     KEPT_QUERIES = 127  # Indexes go back and forth among queries, and preparing one is slow.
+
+ctypedef fused score_t:
+    double
+    int64_t
+    size_t
+
+cdef enum Result:
+    FLOAT, SIGNED, UNSIGNED
 
 cdef struct Prepared:
     RF_ScorerFunc function
@@ -34,7 +45,7 @@ cdef struct Prepared:
 
 @cython.final
 cdef class RapidFuzzScorer(Scorer):
-    """`function` is one of RapidFuzz's distances: a count, or a fraction from 0 to 1."""
+    """`function` is any RapidFuzz scorer. A similarity is turned round by `as_distance`."""
 
     cdef object owners
     cdef Packed queries, rows
@@ -42,7 +53,9 @@ cdef class RapidFuzzScorer(Scorer):
     cdef RF_Kwargs options
     cdef Prepared kept[KEPT_QUERIES]
     cdef RF_ScorerFunc* query
-    cdef bint gives_fractions
+    cdef RF_String text  # The query of a scorer that has no way to prepare one.
+    cdef Result result
+    cdef double best, worst
 
     def __init__(self, function, dict options, queries, rows):
         self.owners = function, queries, rows
@@ -56,10 +69,20 @@ cdef class RapidFuzzScorer(Scorer):
             )
         if self.api.kwargs_init:
             self.api.kwargs_init(&self.options, options)
+        elif options:
+            raise TypeError(f"The scorer takes no options. Leave out {', '.join(options)}.")
         cdef RF_ScorerFlags flags = self.api.scorer_flags
         if self.api.get_scorer_flags:
             self.api.get_scorer_flags(&self.options, &flags)
-        self.gives_fractions = flags.flags & RF_SCORER_FLAG_RESULT_F64
+        if flags.flags & RF_SCORER_FLAG_RESULT_F64:
+            self.result = FLOAT
+            self.best, self.worst = flags.optimal_score.f64, flags.worst_score.f64
+        elif flags.flags & RF_SCORER_FLAG_RESULT_I64:
+            self.result = SIGNED
+            self.best, self.worst = flags.optimal_score.i64, flags.worst_score.i64
+        else:
+            self.result = UNSIGNED
+            self.best, self.worst = flags.optimal_score.sizet, flags.worst_score.sizet
 
     def __dealloc__(self):
         cdef int slot
@@ -69,6 +92,9 @@ cdef class RapidFuzzScorer(Scorer):
             self.options.release_context(self.options.context)
 
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
+        if self.api.scorer_func_init == NULL:
+            self.text = string_at(&self.queries, query)
+            return 0
         cdef Prepared* kept = &self.kept[query % KEPT_QUERIES]
         self.query = &kept.function
         if kept.in_use and kept.query == query:
@@ -84,22 +110,76 @@ cdef class RapidFuzzScorer(Scorer):
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
+        cdef double limit = self.score_at(max(cutoff, 0))
+        if self.result == FLOAT:
+            self.score_as(limit, self.worst, rows, count, distances)
+        elif self.result == SIGNED:
+            self.score_as(to_signed(limit), to_signed(self.worst), rows, count, distances)
+        else:
+            self.score_as(to_unsigned(limit), to_unsigned(self.worst), rows, count, distances)
+        cdef Py_ssize_t i
+        if self.best > self.worst:
+            for i in range(count):
+                distances[i] = as_distance(distances[i], self.best, self.worst)
+        return 0
+
+    cdef inline double score_at(self, double cutoff) noexcept nogil:
+        """The poorest score that can be within the cutoff, or a poorer one."""
+        if self.best <= self.worst:
+            return min(cutoff + CUTOFF_SLACK, self.worst)
+        if self.worst != 0:  # A similarity that misses its cutoff comes back as 0.
+            return self.worst
+        if self.best < UNBOUNDED:
+            return max(1 - cutoff - CUTOFF_SLACK, 0) * self.best
+        return max(1 / (cutoff + CUTOFF_SLACK) - 1, 0)
+
+    cdef inline int score_as(
+        self, score_t limit, score_t hint, const row_t* rows, Py_ssize_t count, double* scores
+    ) except -1 nogil:
         cdef RF_ScorerFunc* query = self.query
-        cdef double most_fraction = min(cutoff + CUTOFF_SLACK, 1)
-        cdef size_t most_edits = <size_t>cutoff if cutoff < 1e18 else SIZE_MAX, edits
+        cdef RF_UncachedScorerFunc pair = self.api.uncached_scorer_func
+        cdef RF_Kwargs* options = &self.options
         cdef RF_String text
         cdef RF_Error error
+        cdef score_t score
+        cdef bint done
         cdef Py_ssize_t i
         for i in range(count):
             text = string_at(&self.rows, rows[i])
-            if self.gives_fractions:
-                if not query.call.f64(query, &text, 1, most_fraction, 1, distances + i, &error):
-                    return fail(&error)
+            if query != NULL:
+                if score_t is double:
+                    done = query.call.f64(query, &text, 1, limit, hint, &score, &error)
+                elif score_t is int64_t:
+                    done = query.call.i64(query, &text, 1, limit, hint, &score, &error)
+                else:
+                    done = query.call.sizet(query, &text, 1, limit, hint, &score, &error)
+            elif score_t is double:
+                done = pair.f64(&self.text, &text, options, limit, hint, &score, &error)
+            elif score_t is int64_t:
+                done = pair.i64(&self.text, &text, options, limit, hint, &score, &error)
             else:
-                if not query.call.sizet(query, &text, 1, most_edits, SIZE_MAX, &edits, &error):
-                    return fail(&error)
-                distances[i] = edits
+                done = pair.sizet(&self.text, &text, options, limit, hint, &score, &error)
+            if not done:
+                return fail(&error)
+            scores[i] = score
         return 0
+
+
+cpdef inline double as_distance(double score, double best, double worst) noexcept nogil:
+    """A distance that falls as a similarity rises: 1 - score / 100 for one from 0 to 100."""
+    if best < UNBOUNDED and worst > -UNBOUNDED:
+        return 1 - (score - worst) / (best - worst)
+    return 1 / (1 + score) if score >= 0 else 1 - score
+
+
+cdef inline int64_t to_signed(double score) noexcept nogil:
+    if -UNBOUNDED < score < UNBOUNDED:
+        return <int64_t>score
+    return INT64_MAX if score > 0 else -INT64_MAX
+
+
+cdef inline size_t to_unsigned(double score) noexcept nogil:
+    return <size_t>score if score < UNBOUNDED else SIZE_MAX
 
 
 cdef void release(Prepared* kept) noexcept nogil:
