@@ -23,13 +23,17 @@ enum { DOT_IS_SPLIT = 0, DOT_SIGNED_LIMIT = 127 };
 enum { DOT_IS_SPLIT = 1, DOT_SIGNED_LIMIT = 64 };
 #endif
 
+/* Assembly, because from intrinsics GCC copies a tile's totals about and spills them. */
 PRIMITIVE u32v dot_add(u32v totals, u32v unsigned_bytes, u32v signed_bytes) {
 #if defined(__AVX512VNNI__)
-    /* Given the intrinsic, GCC copies each total to another register and back. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(totals) : "v"(unsigned_bytes), "v"(signed_bytes));
     return totals;
 #elif VECTOR_BYTES > 16
-    return (u32v)((u16v)totals + (u16v)X86(maddubs_epi16, unsigned_bytes, signed_bytes));
+    u32v pairs;
+    __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+            : "+v"(totals), "=&v"(pairs)
+            : "v"(unsigned_bytes), "v"(signed_bytes));
+    return totals;
 #else
     u16v a = (u16v)unsigned_bytes, b = (u16v)signed_bytes;
     u16v even = (a & 255) * (u16v)((i16v)(b << 8) >> 8), odd = (a >> 8) * (u16v)((i16v)b >> 8);

@@ -8,25 +8,11 @@ cimport cython
 from libc.math cimport INFINITY, fabs, frexp, ldexp, pow, sqrt
 
 from knnkit._core cimport Scorer, address, row_t
-from knnkit.simd.floats cimport (
-    F64_LANES,
-    f64v,
-    f64v_abs,
-    f64v_load,
-    f64v_load_first,
-    f64v_max,
-    f64v_splat,
-    f64v_sqrt,
-    f64v_store,
-    f64v_widen,
-    f64v_widen_first,
-)
+from knnkit.simd.floats cimport f64v_abs, f64v_max, f64v_splat, f64v_sqrt, f64v_store
 
 import numpy as np
 
-ctypedef fused real:
-    float
-    double
+include "_loads.pxi"
 
 # One type for each way of making a column's term, so that the one loop is compiled for each.
 cdef struct Absolute:
@@ -309,13 +295,6 @@ cdef inline f64v terms_at(
             return raised(f64v_abs(gaps), term, count)
         else:
             return f64v_abs(gaps)
-
-
-cdef inline f64v load(const real* values, int count) noexcept nogil:
-    if real is float:
-        return f64v_widen(values) if count == F64_LANES else f64v_widen_first(values, count)
-    else:
-        return f64v_load(values) if count == F64_LANES else f64v_load_first(values, count)
 
 
 cdef inline f64v raised(f64v base, const Power* power, int count) noexcept nogil:
