@@ -72,6 +72,7 @@ cdef double radius_in_frame(Packer packer, double distance) noexcept nogil:
 
 
 cdef void set_limit(Packer packer, Query* query, double radius) noexcept nogil:
+    """A smaller radius lowers no value, so an old value above the new limit rules a row out."""
     cdef Probe* probe = &query.probe
     cdef double p = packer.p, margin = 1 + packer.slack
     # The triangle inequality: codes are no farther apart than the radius and both errors.
@@ -87,15 +88,14 @@ cdef void set_limit(Packer packer, Query* query, double radius) noexcept nogil:
         limit = pow(radius * margin, p) + packer.n_columns * exp2(-120 * p) + 1e-300
         probe.weight = OCTAVE * (127 - p * (127 + ROUGH_LOG_EXCESS) - log2(limit))
         probe.limit = ROUGH_EXP_EXCESS * margin
-    elif reach > 1e6 * BOX:
-        probe.weight, probe.limit = 0, INFINITY
     elif radius < 2 * packer.typical_length:
         # |codes' gap|² <= (reach + ERROR)², and ERROR² is in the row's bias.
         probe.weight, probe.limit = -2 * reach, reach * reach - query.bias
     else:
         # From afar it is tighter to charge the query's error only in its product with the row's
         # code: by Cauchy-Schwarz, that is off by at most error * ERRORS_PER_LENGTH * ERROR.
+        # The weight stops growing where the limit overflows, and lets every row pass.
         reach = radius + probe.blur
         limit = reach * reach - query.square
-        probe.weight = -2 * (reach + ERRORS_PER_LENGTH * query.error) * margin
+        probe.weight = -2 * (min(reach, 1e9 * BOX) + ERRORS_PER_LENGTH * query.error) * margin
         probe.limit = limit + fabs(limit) * packer.slack

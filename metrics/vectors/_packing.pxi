@@ -77,11 +77,11 @@ cdef class Packer:
                     self.place(rows + row * self.n_columns * itemsize, itemsize, point)
                     deal(point, self.n_columns, columns + lane)
                 transpose(columns, self.n_columns)
-                self.encode(
-                    columns,
-                    code_limit,
-                    words + first // TILE_ROWS * self.n_slots * TILE_ROWS + first % TILE_ROWS,
-                )
+                self.encode(columns, code_limit, words + self.word_of(first))
+
+    cdef inline Py_ssize_t word_of(self, Py_ssize_t row) noexcept nogil:
+        """Where the row's first slot is among the tiles."""
+        return row // TILE_ROWS * self.n_slots * TILE_ROWS + row % TILE_ROWS
 
     cdef void place(self, const void* row, Py_ssize_t itemsize, double* point) noexcept nogil:
         """The row's coordinates in the frame, and zeros up to the end of a vector."""

@@ -19,15 +19,13 @@ include "_directions.pxi"
 include "_packing.pxi"
 include "_tiles.pxi"
 include "_limits.pxi"
+include "_ranks.pxi"
 
 ROWS_PER_TILE = TILE_ROWS
 
 cdef enum:
-    # Every query of a batch meets one sweep of tiles while it is in the cache, under one limit.
-    SWEEP_BYTES = 1 << 17
-    SWEEP_TILES = 2048 // TILE_ROWS
-    QUEUE_ROWS = 2 * TILE_ROWS
-    PREFETCHED_BYTES = 1024
+    SWEEP_BYTES = 1 << 17  # Every query of a batch meets this much while it is in the cache.
+    PREFETCHED_BYTES = 1024  # Of a row. The CPU then follows on by itself.
 
 
 # A pass offers a query the rows that are farther than `floor`, and no farther than `ceiling`.
@@ -36,17 +34,18 @@ cdef struct Window:
     double ceiling
 
 
-# Rows that have passed the screen wait here for a sweep, while memory delivers them.
+# Rows that have passed wait here. Scoring the most promising first rules out most of the others.
 cdef struct Queue:
     Py_ssize_t count
-    row_t rows[QUEUE_ROWS]
+    row_t* rows
+    float* values
 
 
 @cython.final
 cdef class Sieve:
-    """A batch of queries, ready to meet one packer's tiles. For use by one thread.
+    """A batch of queries for the k nearest (0: no number), ready to meet one packer's tiles.
 
-    `windows` is a float64 matrix with each query's floor and ceiling.
+    `windows` is a float64 matrix with each query's floor and ceiling. For use by one thread.
     """
 
     cdef object owners
@@ -54,44 +53,56 @@ cdef class Sieve:
     cdef Scorer scorer
     cdef Collector collector
     cdef const char* rows
-    cdef Py_ssize_t row_bytes
+    cdef Py_ssize_t row_bytes, k, capacity, n_open
     cdef Window* windows
     cdef Query* queries
     cdef Queue* queues
     cdef Py_ssize_t* open_queries
-    cdef Py_ssize_t n_open
+    cdef Passed* passed
 
-    def __init__(self, Packer packer, queries, rows, Scorer scorer, Collector collector, windows):
+    def __init__(
+        self, Packer packer, queries, rows, Scorer scorer, Collector collector, windows, k
+    ):
+        self.owners = [rows, windows]
         self.packer, self.scorer, self.collector = packer, scorer, collector
         self.rows, self.row_bytes = <char*>address(rows), packer.n_columns * rows.itemsize
-        self.windows = <Window*>address(windows)
+        self.windows, self.k = <Window*>address(windows), k
+        self.capacity = min(256 + 12 * k, 2048)
+        cdef Py_ssize_t n = len(queries), q
+        self.open_queries = <Py_ssize_t*>self.reserve(n * sizeof(Py_ssize_t))
+        self.passed = <Passed*>self.reserve(TILE_QUERIES * sizeof(Passed))
+        self.queues = <Queue*>self.reserve(n * sizeof(Queue))
+        cdef Py_ssize_t length = self.capacity + TILE_ROWS + F32_LANES
+        cdef row_t* numbers = <row_t*>self.reserve(n * length * sizeof(row_t))
+        cdef float* values = <float*>self.reserve(n * length * sizeof(float))
+        for q in range(n):
+            self.queues[q] = Queue(0, numbers + q * length, values + q * length)
+        self.describe(queries)
+        self.open()
+
+    cdef void* reserve(self, size_t n_bytes) except NULL:
+        """Memory on a cache line, which lasts as long as the sieve."""
+        self.owners.append(np.empty(n_bytes + 64, np.uint8))
+        cdef char* start = <char*>address(self.owners[len(self.owners) - 1])
+        return start + -<size_t>start % 64
+
+    cdef describe(self, queries):
+        cdef Packer packer = self.packer
         cdef Py_ssize_t n = len(queries), itemsize = queries.itemsize, q
         cdef Py_ssize_t n_words = packer.n_slots + packer.n_quads // RUN_QUADS
-        state = np.empty(n * (sizeof(Query) + sizeof(Queue) + sizeof(Py_ssize_t)), np.uint8)
-        probes, point = np.empty((n, n_words), np.uint32), np.empty(packer.n_columns + F64_LANES)
-        self.owners = rows, windows, state, probes
-        self.queries = <Query*>address(state)
-        self.queues = <Queue*>(self.queries + n)
-        self.open_queries = <Py_ssize_t*>(self.queues + n)
-
+        cdef uint32_t* words = <uint32_t*>self.reserve(n * n_words * sizeof(uint32_t))
+        cdef double* point = <double*>self.reserve((packer.n_columns + F64_LANES) * sizeof(double))
+        self.queries = <Query*>self.reserve(n * sizeof(Query))
         tiles = packer.allocate(n)
         packer.pack(queries, tiles, DOT_SIGNED_LIMIT)
         cdef const char* values = <char*>address(queries)
         cdef const float* slots = <float*>address(tiles)
-        cdef uint32_t* words = <uint32_t*>address(probes)
-        cdef double* placed = <double*>address(point)
         with nogil:
             for q in range(n):
-                packer.place(values + q * packer.n_columns * itemsize, itemsize, placed)
+                packer.place(values + q * packer.n_columns * itemsize, itemsize, point)
                 describe(
-                    packer,
-                    &self.queries[q],
-                    slots + q // TILE_ROWS * packer.n_slots * TILE_ROWS + q % TILE_ROWS,
-                    placed,
-                    words + q * n_words,
+                    packer, &self.queries[q], slots + packer.word_of(q), point, words + q * n_words
                 )
-                self.queues[q].count = 0
-        self.open()
 
     cpdef Py_ssize_t open(self) noexcept:
         """Take up the queries that may want a row above their floor. Returns how many."""
@@ -99,6 +110,7 @@ cdef class Sieve:
         self.n_open = 0
         for q in range(self.collector.n_queries):
             if bound(self.collector, q) > self.windows[q].floor:
+                self.aim(q)
                 self.open_queries[self.n_open] = q
                 self.n_open += 1
         return self.n_open
@@ -110,47 +122,36 @@ cdef class Sieve:
         """
         cdef const float* words = <float*>address(tiles)
         cdef const row_t* rows = <row_t*>address(numbers)
-        cdef Py_ssize_t n_tiles = len(tiles), n = n_tiles * TILE_ROWS, first = 0, height, i, q
-        room = aligned_zeros((TILE_QUERIES + 2) * n, np.float32)
-        cdef float* values = <float*>address(room)
-        cdef float cut
-        # Only a Power's values depend on the limit, and they are in range near any sensible one.
-        cdef double radius = 0 if self.packer.p == 2 else CODE_LIMIT
+        cdef Py_ssize_t n_tiles = min(len(tiles), MOST_TILES), first = 0, height, i, q
         with nogil:
             for q in range(self.collector.n_queries):
-                set_limit(self.packer, &self.queries[q], radius)
+                # Only a Power's values need a radius, and they are in range near a sensible one.
+                set_limit(self.packer, &self.queries[q], 0 if self.packer.p == 2 else CODE_LIMIT)
+                self.queries[q].probe.limit = INFINITY
             while first < self.n_open:
-                height = self.run_group(first, words, n_tiles, NULL, values)
+                height = self.run_group(first, words, n_tiles)
                 for i in range(height):
                     q = self.open_queries[first + i]
-                    cut = roughly_ranked(values + i * n, n, rank, values + TILE_QUERIES * n)
-                    self.windows[q].ceiling = self.farthest(q, values + i * n, n, cut, rows, rank)
+                    self.windows[q].ceiling = self.ranked_distance(q, &self.passed[i], rows, rank)
                 first += height
 
-    cdef double farthest(
-        self,
-        Py_ssize_t q,
-        const float* values,
-        Py_ssize_t n,
-        float cut,
-        const row_t* numbers,
-        Py_ssize_t rank,
+    cdef double ranked_distance(
+        self, Py_ssize_t q, const Passed* sample, const row_t* numbers, Py_ssize_t rank
     ) except -1 nogil:
-        """The greatest distance among the rows whose values make the cut, or enough of them."""
-        cdef row_t rows[BLOCK_ROWS + F32_LANES]
+        """The greatest distance among the `rank` rows of least value, and perhaps a few more."""
+        cdef row_t rows[BLOCK_ROWS]
         cdef double distances[BLOCK_ROWS]
-        cdef Py_ssize_t start, count = 0, enough = min(2 * rank, <Py_ssize_t>BLOCK_ROWS), i
+        cdef Py_ssize_t n = sample.count * TILE_ROWS, start, count = 0, i
+        cdef float cut = cut_among_many(sample.values, n, rank)
         cdef uint64_t bits
-        for start from 0 <= start < n by F32_LANES:
-            bits = f32v_not_above_bits(f32v_load(values + start), f32v_splat(cut))
-            while bits and count < enough:
+        for start from 0 <= start < n by TILE_ROWS:
+            bits = rows_not_above(sample.values + start, cut)
+            while bits and count < min(2 * rank, <Py_ssize_t>BLOCK_ROWS):
                 rows[count] = numbers[start + lowest_bit(bits)]
-                self.fetch(rows[count])
                 count += 1
                 bits &= bits - 1
         self.scorer.prepare(q)
-        self.scorer.score(rows, count, INFINITY, distances)
-        self.collector.n_scored += count
+        self.score(rows, count, INFINITY, distances)
         cdef double greatest = 0
         for i in range(count):
             greatest = max(greatest, distances[i])
@@ -159,52 +160,38 @@ cdef class Sieve:
     def sift(
         self, tiles, Py_ssize_t start, Py_ssize_t stop, double grace=INFINITY, double per_row=0
     ):
-        """Offer what passes of the rows from `start` up to `stop`, which the tiles hold.
+        """Queue what passes of the rows from `start` up to `stop`, which the tiles hold.
 
         Gives up once it has scored more than `grace` rows, and `per_row` for each row that it has
         been through. Returns the row that it has reached.
         """
         cdef const float* words = <float*>address(tiles)
-        cdef Py_ssize_t tile_words = self.packer.n_slots * TILE_ROWS, n_tiles, i, q
-        cdef Py_ssize_t sweep = min(SWEEP_BYTES // (4 * tile_words) + 1, <Py_ssize_t>SWEEP_TILES)
+        cdef Py_ssize_t tile_words = self.packer.n_slots * TILE_ROWS, n_tiles, first, height, i
+        cdef Py_ssize_t sweep = min(SWEEP_BYTES // (4 * tile_words) + 1, MOST_TILES // 2)
         cdef double allowed = self.collector.n_scored + grace
         with nogil:
-            for i in range(self.n_open):
-                q = self.open_queries[i]
-                self.aim(q)
             while start < stop and self.collector.n_scored <= allowed:
                 n_tiles = min(sweep, (stop - start + TILE_ROWS - 1) // TILE_ROWS)
-                self.sweep(words, n_tiles, start, stop)
+                first = 0
+                while first < self.n_open:
+                    height = self.run_group(first, words, n_tiles)
+                    for i in range(height):
+                        self.enqueue(self.open_queries[first + i], &self.passed[i], start, stop)
+                    first += height
                 words += n_tiles * tile_words
                 start += n_tiles * TILE_ROWS
                 allowed += n_tiles * TILE_ROWS * per_row
-            for i in range(self.n_open):
-                self.flush(self.open_queries[i])
         return min(start, stop)
 
-    cdef int sweep(
-        self, const float* tiles, Py_ssize_t n_tiles, Py_ssize_t start, Py_ssize_t stop
-    ) except -1 nogil:
-        cdef uint64_t passed[TILE_QUERIES * SWEEP_TILES]
-        cdef Py_ssize_t first = 0, height, i
-        while first < self.n_open:
-            for i in range(first, min(first + TILE_QUERIES, self.n_open)):
+    def drain(self):
+        """Deal with the rows that are still queued."""
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(self.n_open):
                 self.flush(self.open_queries[i])
-            height = self.run_group(first, tiles, n_tiles, passed, NULL)
-            for i in range(height):
-                self.enqueue(
-                    self.open_queries[first + i], passed + i * n_tiles, n_tiles, start, stop
-                )
-            first += height
-        return 0
 
     cdef Py_ssize_t run_group(
-        self,
-        Py_ssize_t first,
-        const float* tiles,
-        Py_ssize_t n_tiles,
-        uint64_t* passed,
-        float* values,
+        self, Py_ssize_t first, const float* tiles, Py_ssize_t n_tiles
     ) noexcept nogil:
         """Run the next few open queries over the tiles. Returns how many."""
         cdef Py_ssize_t height = min(self.n_open - first, <Py_ssize_t>TILE_QUERIES), i
@@ -212,93 +199,73 @@ cdef class Sieve:
         for i in range(TILE_QUERIES):
             probes[i] = &self.queries[self.open_queries[first + min(i, height - 1)]].probe
         if 2 * height <= TILE_QUERIES:
-            run_tiles(self.packer, <Single*>NULL, tiles, n_tiles, probes, passed, values)
+            run_tiles(self.packer, <Single*>NULL, tiles, n_tiles, probes, self.passed)
             return 1
-        run_tiles(self.packer, <Several*>NULL, tiles, n_tiles, probes, passed, values)
+        run_tiles(self.packer, <Several*>NULL, tiles, n_tiles, probes, self.passed)
         return height
 
     cdef inline int enqueue(
-        self,
-        Py_ssize_t q,
-        const uint64_t* passed,
-        Py_ssize_t n_tiles,
-        Py_ssize_t start,
-        Py_ssize_t stop,
+        self, Py_ssize_t q, const Passed* passed, Py_ssize_t start, Py_ssize_t stop
     ) except -1 nogil:
         cdef Queue* queue = &self.queues[q]
-        cdef int busy[SWEEP_TILES]
-        cdef Py_ssize_t n_busy = 0, i, row
+        cdef const float* values
+        cdef Py_ssize_t i, row
         cdef uint64_t bits
-        for i in range(n_tiles):  # Without a branch, which would often be mispredicted.
-            busy[n_busy] = i
-            n_busy += passed[i] != 0
-        for i in range(n_busy):
-            if queue.count > QUEUE_ROWS - TILE_ROWS:
-                self.flush(q)
-            bits = passed[busy[i]]
+        for i in range(passed.count):
+            values = passed.values + i * TILE_ROWS
+            bits = rows_not_above(values, self.queries[q].probe.limit)
             while bits:
-                row = start + busy[i] * TILE_ROWS + lowest_bit(bits)
-                queue.rows[queue.count] = row
+                row = start + passed.tiles[i] * TILE_ROWS + lowest_bit(bits)
+                queue.rows[queue.count], queue.values[queue.count] = row, values[lowest_bit(bits)]
                 queue.count += row < stop
-                self.fetch(row)
                 bits &= bits - 1
+            if queue.count >= self.capacity:
+                self.flush(q)
         return 0
 
-    cdef inline void fetch(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t offset
-        for offset in range(0, min(self.row_bytes + 63, <Py_ssize_t>PREFETCHED_BYTES), 64):
-            prefetch(self.rows + row * self.row_bytes + offset)
-
-    cdef inline int flush(self, Py_ssize_t q) except -1 nogil:
-        """Score the query's queue, and collect the wanted rows that lie in its window."""
+    cdef int flush(self, Py_ssize_t q) except -1 nogil:
         cdef Queue* queue = &self.queues[q]
-        if not queue.count:
-            return 0
-        cdef Window window = self.windows[q]
-        cdef double distances[QUEUE_ROWS]
-        cdef double before = bound(self.collector, q)
-        cdef Py_ssize_t i
+        cdef float cut = -INFINITY
         self.scorer.prepare(q)
-        self.scorer.score(queue.rows, queue.count, min(before, window.ceiling), distances)
-        self.collector.n_scored += queue.count
-        for i in range(queue.count):
-            if window.floor < distances[i] <= window.ceiling:
-                if wants(self.collector, q, queue.rows[i], distances[i]):
-                    self.collector.add(q, queue.rows[i], distances[i])
+        if 0 < self.k < queue.count:
+            f32v_store(queue.values + queue.count, f32v_splat(INFINITY))
+            cut = cut_among_few(queue.values, queue.count, self.k)
+            self.offer(q, -INFINITY, cut)
+        self.offer(q, cut, INFINITY)
         queue.count = 0
-        if bound(self.collector, q) < before:
+        return 0
+
+    cdef int offer(self, Py_ssize_t q, float above, float most) except -1 nogil:
+        """Score the queued rows whose values are in this range and pass, and collect any wanted."""
+        cdef Queue* queue = &self.queues[q]
+        cdef Window window = self.windows[q]
+        cdef row_t rows[BLOCK_ROWS]
+        cdef double distances[BLOCK_ROWS]
+        cdef Py_ssize_t place = 0, count, i
+        while place < queue.count:
+            most, count = min(most, self.queries[q].probe.limit), 0
+            while place < queue.count and count < BLOCK_ROWS:
+                rows[count] = queue.rows[place]
+                count += (above < queue.values[place]) & (queue.values[place] <= most)
+                place += 1
+            self.score(rows, count, min(bound(self.collector, q), window.ceiling), distances)
+            for i in range(count):
+                if window.floor < distances[i] <= window.ceiling:
+                    if wants(self.collector, q, rows[i], distances[i]):
+                        self.collector.add(q, rows[i], distances[i])
             self.aim(q)
         return 0
+
+    cdef inline int score(
+        self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
+    ) except -1 nogil:
+        cdef Py_ssize_t n_bytes = min(self.row_bytes + 63, <Py_ssize_t>PREFETCHED_BYTES), i, offset
+        for i in range(count):
+            for offset in range(0, n_bytes, 64):
+                prefetch(self.rows + rows[i] * self.row_bytes + offset)
+        self.collector.n_scored += count
+        return self.scorer.score(rows, count, cutoff, distances)
 
     cdef inline void aim(self, Py_ssize_t q) noexcept nogil:
         cdef double distance = min(bound(self.collector, q), self.windows[q].ceiling)
         set_limit(self.packer, &self.queries[q], radius_in_frame(self.packer, distance))
-
-
-cdef float roughly_ranked(
-    const float* values, Py_ssize_t n, Py_ssize_t rank, float* room
-) noexcept nogil:
-    """A value with at least `rank` of the n values, and few more, at or below it.
-
-    It is the one of that rank among the minima of a few classes. `room` holds 2n floats.
-    """
-    cdef Py_ssize_t n_classes = min((3 * rank // F32_LANES + 1) * F32_LANES, n), i, j
-    cdef float* minima = room
-    cdef int* below = <int*>room + n_classes
-    cdef f32v least
-    cdef float cut = -INFINITY
-    for i from 0 <= i < n_classes by F32_LANES:
-        least = f32v_splat(INFINITY)
-        j = i
-        while j < n:
-            least = f32v_min(least, f32v_load(values + j))
-            j += n_classes
-        f32v_store(minima + i, least)
-    for i in range(n_classes):
-        below[i] = 0
-        for j from 0 <= j < n_classes by F32_LANES:
-            below[i] += F32_LANES - count_bits(
-                f32v_not_above_bits(f32v_splat(minima[i]), f32v_load(minima + j))
-            )
-        cut = max(cut, minima[i] if below[i] < rank else -INFINITY)
-    return cut

@@ -46,26 +46,35 @@ cdef struct Probe:
     float limit  # A row whose value is above this is too far.
 
 
+cdef enum:
+    MOST_TILES = 4096 // TILE_ROWS  # In one run.
+
+
+# The tiles in which a query has a row that passes. Its size is a whole number of vectors.
+cdef struct Passed:
+    float values[MOST_TILES * TILE_ROWS]
+    int tiles[MOST_TILES + F32_LANES - 1]
+    int count
+
+
 cdef void run_tiles(
     Packer packer,
     const Height* height,
     const float* tiles,
     Py_ssize_t n_tiles,
     Probe** probes,
-    uint64_t* passed,
-    float* values,
+    Passed* passed,
 ) noexcept nogil:
-    """For each query and then each tile: a bit for each row that passes, or else the values."""
     if packer.p == 1:
-        run_tiles_of(<Absolute*>NULL, height, packer, tiles, n_tiles, probes, passed, values)
+        run_tiles_of(<Absolute*>NULL, height, packer, tiles, n_tiles, probes, passed)
     elif packer.p == 2:
-        run_tiles_of(<Square*>NULL, height, packer, tiles, n_tiles, probes, passed, values)
+        run_tiles_of(<Square*>NULL, height, packer, tiles, n_tiles, probes, passed)
     elif packer.p == 3:
-        run_tiles_of(<Cube*>NULL, height, packer, tiles, n_tiles, probes, passed, values)
+        run_tiles_of(<Cube*>NULL, height, packer, tiles, n_tiles, probes, passed)
     elif packer.p == INFINITY:
-        run_tiles_of(<Largest*>NULL, height, packer, tiles, n_tiles, probes, passed, values)
+        run_tiles_of(<Largest*>NULL, height, packer, tiles, n_tiles, probes, passed)
     else:
-        run_tiles_of(<Power*>NULL, height, packer, tiles, n_tiles, probes, passed, values)
+        run_tiles_of(<Power*>NULL, height, packer, tiles, n_tiles, probes, passed)
 
 
 cdef void run_tiles_of(
@@ -75,8 +84,7 @@ cdef void run_tiles_of(
     const float* tile,
     Py_ssize_t n_tiles,
     Probe** probes,
-    uint64_t* passed,
-    float* values,
+    Passed* passed,
 ) noexcept nogil:
     cdef Py_ssize_t n_queries = sizeof(Height)
     cdef u32v totals[TILE_QUERIES][TILE_VECTORS]
@@ -84,7 +92,8 @@ cdef void run_tiles_of(
     cdef const float* column
     cdef Py_ssize_t n_quads = packer.n_quads, t, j, q, v
     cdef f32v p = f32v_splat(packer.p), gaps
-    cdef uint64_t bits
+    for q in range(n_queries):
+        passed[q].count = 0
     for t in range(n_tiles):
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
@@ -102,18 +111,22 @@ cdef void run_tiles_of(
                     sums[q][v] = add_gaps(term, sums[q][v], gaps, probes[q], p)
             column += TILE_ROWS
         tile = column
-        if values:
-            for q in range(n_queries):
-                for v in range(TILE_VECTORS):
-                    f32v_store(values + (q * n_tiles + t) * TILE_ROWS + v * F32_LANES, sums[q][v])
-            continue
         for q in range(n_queries):
-            bits = 0
-            for v in range(TILE_VECTORS):
-                bits |= <uint64_t>f32v_not_above_bits(
-                    sums[q][v], f32v_splat(probes[q].limit)
-                ) << v * F32_LANES
-            passed[q * n_tiles + t] = bits
+            keep_if_any_passes(&passed[q], t, sums[q], probes[q].limit)
+
+
+cdef inline void keep_if_any_passes(
+    Passed* passed, int tile, const f32v* sums, float limit
+) noexcept nogil:
+    # Storing every tile and counting only some avoids a branch that is often mispredicted.
+    cdef Py_ssize_t count = passed.count, v
+    cdef f32v least = sums[0]
+    for v in range(1, TILE_VECTORS):
+        least = f32v_min(least, sums[v])
+    for v in range(TILE_VECTORS):
+        f32v_store(passed.values + count * TILE_ROWS + v * F32_LANES, sums[v])
+    passed.tiles[count] = tile
+    passed.count = count + (f32v_not_above_bits(least, f32v_splat(limit)) != 0)
 
 
 cdef inline void total_quads(

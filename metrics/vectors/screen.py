@@ -1,7 +1,7 @@
 """Search by screening: guess how far each query must look, then sift the rows."""
 
 from math import ceil, inf, sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from knnkit.simd import kernel
 if TYPE_CHECKING:
     from knnkit.metrics.vectors.family import VectorMetric
 
+BATCH_QUERIES = 510
 BLOCK_BYTES = 1 << 19  # Of tiles that are packed at a time.
 MOST_RANKED = 100  # A guess scores one block of rows at most.
 
@@ -61,6 +62,7 @@ class Screening(Index):
     def __init__(self, screen: Screen, k: int | None, cost: float) -> None:
         super().__init__(len(screen.values), cost)
         self.screen, self.k = screen, k
+        self.batch_size = BATCH_QUERIES
 
     def search(
         self, queries: Vectors, scorer: Scorer, collector: Collector, part: int, n_parts: int
@@ -71,7 +73,7 @@ class Screening(Index):
         start = first * screen.tile_rows
         stop = min(n_tiles * (part + 1) // n_parts * screen.tile_rows, self.n_rows)
         windows = np.full((len(queries), 2), (-inf, inf))
-        batch = queries.values, screen.values, scorer, collector, windows
+        batch = queries.values, screen.values, scorer, collector, windows, self.k or 0
         sieve = screen.kernel.Sieve(screen.packer, *batch)
         if self.k is not None:
             self._guess(sieve, self.k, start, stop)
@@ -81,12 +83,13 @@ class Screening(Index):
             else:
                 patience = screen.costs.patience(n_open, self.k)
                 reached = sieve.sift(screen.tiles[first:], start, stop, *patience)
+                sieve.drain()
                 if reached < stop:  # Bytes are too coarse for these queries.
                     self._sift_floats(screen.kernel.Sieve(screen.floats, *batch), reached, stop)
             windows[:, 0] = windows[:, 1]
             windows[:, 1] = inf
 
-    def _guess(self, sieve, k: int, start: int, stop: int) -> None:
+    def _guess(self, sieve: Any, k: int, start: int, stop: int) -> None:
         screen = self.screen
         rows = screen.sample_rows.reshape(-1, screen.tile_rows)
         inside = slice(rows[:, 0].searchsorted(start), rows[:, -1].searchsorted(stop))
@@ -99,7 +102,7 @@ class Screening(Index):
         if rank <= min(MOST_RANKED, rows.size // 2):
             sieve.guess(tiles, rows, rank)
 
-    def _sift_floats(self, sieve, start: int, stop: int) -> None:
+    def _sift_floats(self, sieve: Any, start: int, stop: int) -> None:
         packer, tile_rows = self.screen.floats, self.screen.tile_rows
         step = ceil(BLOCK_BYTES / (4 * packer.n_slots * tile_rows)) * tile_rows
         tiles = packer.allocate(step)
@@ -107,3 +110,4 @@ class Screening(Index):
             last = min(first + step, stop)
             packer.pack(self.screen.values[first:last], tiles)
             sieve.sift(tiles, first, last)
+        sieve.drain()
