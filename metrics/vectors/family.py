@@ -7,8 +7,11 @@ import numpy as np
 
 from knnkit._core import Index, Scorer
 from knnkit.metric import Metric, is_number
+from knnkit.metrics.vectors.frame import SCREENS
+from knnkit.metrics.vectors.routes import Routes
 from knnkit.metrics.vectors.scaling import learn_scaling
 from knnkit.metrics.vectors.scan import Scan
+from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Vectors
 from knnkit.registry import register_metric
 from knnkit.simd import kernel
@@ -43,7 +46,14 @@ class VectorMetric(Metric):
         return self
 
     def index(self, rows: Vectors, algorithm: str) -> Index:
-        return Scan(self, rows)
+        geometry = self.geometry()
+        if algorithm == "brute" or geometry is None:
+            return Scan(self, rows)
+        return Routes(self, geometry, rows, insists=algorithm == "tree")
+
+    def geometry(self) -> Geometry | None:
+        """How the fitted metric looks to a tree, or None if no tree is valid."""
+        return None
 
 
 class Norm(VectorMetric):
@@ -56,6 +66,12 @@ class Norm(VectorMetric):
         return kernel(SCORERS).NormScorer(
             queries.values, rows.values, self.scales_, self.p, self.takes_root
         )
+
+    def geometry(self) -> Geometry:
+        if self.takes_root:
+            return Geometry(self.p, self.scales_)
+        # Gaps whose squares underflow add nothing to the distance.
+        return Geometry(self.p, self.scales_, exponent=1 / self.p, blur=1e-150)
 
     def span(self, rows: Vectors) -> float:
         """The diagonal of the box around the stored rows: for one column, its range."""
@@ -115,6 +131,13 @@ class Cosine(VectorMetric):
         return kernel(SCORERS).CosineScorer(
             queries.values, rows.values, self.scales_, self.centres_
         )
+
+    def geometry(self) -> Geometry:
+        # Unit vectors are sqrt(2 d) apart. A zero vector stays zero, which is nearer than that.
+        return Geometry(2, None, self._directions, stretch=2, exponent=0.5, blur=1e-12)
+
+    def _directions(self, values: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(kernel(SCREENS).directions(values, self.centres_, self.scales_))
 
     def span(self, rows: Vectors) -> float:
         return 2
