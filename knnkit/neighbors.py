@@ -238,6 +238,7 @@ class Neighbors(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.target_tags.multi_output = True
         strategy = find_strategy(self.strategy)
         if strategy is None or strategy.classifies:

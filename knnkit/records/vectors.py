@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from knnkit._groups import number_rows
 from knnkit.records.base import Records
 from knnkit.records.cells import NUMBER_TYPES, is_missing, place, show, unusable
+from knnkit.records.sparse import SparseVectors
 from knnkit.records.tables import ROW_TYPES, Table, as_table, check_batch, check_width, unmasked
 
 
@@ -23,7 +24,11 @@ class Vectors(Records):
     def _read(cls, X: Any) -> Self:
         return cls(read_matrix(X, copy=True))
 
-    def _read_queries(self, X: Any) -> "Vectors":
+    def _read_queries(self, X: Any) -> Records:
+        if issparse(X):  # The metric makes them dense a batch at a time.
+            queries = SparseVectors.read(X)
+            check_width(queries.width, self.n_columns)
+            return queries
         if isinstance(X, list | tuple) and not X:
             return self.take(slice(0, 0))
         values = read_matrix(X, copy=False)

@@ -4,6 +4,7 @@ from math import inf
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from knnkit._core import Index, Scorer
 from knnkit.metric import Metric, is_number
@@ -11,8 +12,9 @@ from knnkit.metrics.vectors.frame import SCREENS
 from knnkit.metrics.vectors.routes import Routes
 from knnkit.metrics.vectors.scaling import learn_scaling
 from knnkit.metrics.vectors.scan import Scan
+from knnkit.metrics.vectors.sparse import learn_sparse_scaling, sparse_index, sparse_scorer
 from knnkit.metrics.vectors.tree import Geometry
-from knnkit.records import Vectors
+from knnkit.records import Records, SparseVectors, Vectors
 from knnkit.registry import register_metric
 from knnkit.simd import kernel
 
@@ -36,16 +38,34 @@ class VectorMetric(Metric):
         )
         self.require("scale", is_known, 'None, "standard" or "range"')
 
-    def read(self, X: Any) -> Vectors:
-        return Vectors.read(X)
+    def read(self, X: Any) -> Records:
+        return (SparseVectors if issparse(X) else Vectors).read(X)
 
-    def fit(self, X: Vectors, y: np.ndarray | None = None) -> Self:
-        self.centres_, self.scales_ = (
-            (None, None) if self.scale is None else learn_scaling(X.values, self.scale)
-        )
+    def encode(self, records: Records, stored: Any = None) -> Records:
+        if isinstance(records, SparseVectors) and isinstance(stored, Vectors):
+            return Vectors(records.to_python())
+        return records
+
+    def fit(self, X: Vectors | SparseVectors, y: np.ndarray | None = None) -> Self:
+        if self.scale is None:
+            self.centres_ = self.scales_ = None
+        elif isinstance(X, SparseVectors):
+            self.centres_, self.scales_ = learn_sparse_scaling(X, self.scale)
+        else:
+            self.centres_, self.scales_ = learn_scaling(X.values, self.scale)
         return self
 
-    def index(self, rows: Vectors, algorithm: str) -> Index:
+    def scorer(self, queries: Any, rows: Vectors | SparseVectors) -> Scorer:
+        if isinstance(rows, SparseVectors):
+            return sparse_scorer(self, queries, rows)
+        return self.dense_scorer(queries, rows)
+
+    def dense_scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
+        raise NotImplementedError
+
+    def index(self, rows: Vectors | SparseVectors, algorithm: str) -> Index:
+        if isinstance(rows, SparseVectors):
+            return sparse_index(self, rows, algorithm)
         geometry = self.geometry()
         if algorithm == "brute" or geometry is None:
             return Scan(self, rows)
@@ -62,7 +82,7 @@ class Norm(VectorMetric):
     p: float
     takes_root = True
 
-    def scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
+    def dense_scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
         return kernel(SCORERS).NormScorer(
             queries.values, rows.values, self.scales_, self.p, self.takes_root
         )
@@ -127,7 +147,7 @@ class Minkowski(Norm):
 class Cosine(VectorMetric):
     """One minus the cosine of the angle. A zero vector is at 0 from itself and 1 from any other."""
 
-    def scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
+    def dense_scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
         return kernel(SCORERS).CosineScorer(
             queries.values, rows.values, self.scales_, self.centres_
         )

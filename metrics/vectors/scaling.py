@@ -7,14 +7,17 @@ import numpy as np
 from knnkit.metrics.vectors._sums import UNIT_BITS, exact_sums
 
 
-def learn_scaling(values: np.ndarray, scale: str) -> tuple[np.ndarray, np.ndarray]:
-    """(centres, scales): the mean and deviation, or the minimum and range."""
-    centres, scales = _standard(values) if scale == "standard" else _range(values)
+def learn_scaling(values: np.ndarray, scale: str, n_rows: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """(centres, scales): the mean and deviation, or the minimum and range.
+
+    With `n_rows`, the mean and deviation also count the rows of zeros that bring it to so many.
+    """
+    n_rows = max(n_rows, len(values))
+    centres, scales = _standard(values, n_rows) if scale == "standard" else _range(values)
     return centres, np.where(scales > 0, scales, 1.0)  # A constant column is left unscaled.
 
 
-def _standard(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n = len(values)
+def _standard(values: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     sums = exact_sums(values)
     means = [total / (n << UNIT_BITS) for total, _ in sums]
     # n² variance = n Σx² - (Σx)², which in whole numbers loses nothing to cancellation.
