@@ -25,6 +25,7 @@ CANDIDATES = {
     "mixed with gaps": ["mixed", "gower"],
 }
 
+FEW_GAPS = 0.02  # In no more of the rows than this, how gaps are treated hardly matters.
 FEW_COLUMNS = 2  # An angle in so few columns says next to nothing.
 MANY_COLUMNS = 100  # In more, only the metrics built on a dot product stay fast.
 
@@ -49,10 +50,9 @@ def _describe(X: Any) -> str:
         return {"vectors": "few numbers"}.get(kind, kind)
     if kind == "sets":
         return "flags" if len(table.labels) > 1 else "sets"
-    if any(find_missing(table.column(label)).any() for label in table.labels):
-        return "mixed with gaps"
-    if kind != "vectors":
-        return "mixed"
+    gaps = np.any([find_missing(table.column(label)) for label in table.labels], axis=0)
+    if kind != "vectors" or gaps.any():
+        return "mixed with gaps" if gaps.mean() > FEW_GAPS else "mixed"
     if len(table.labels) <= FEW_COLUMNS:
         return "few numbers"
     if all(np.isin(table.column(label), (0, 1)).all() for label in table.labels):

@@ -13,7 +13,8 @@ from knnkit.display import Block
 from knnkit.explanation.evidence import Evidence
 from knnkit.explanation.table import neighbor_table
 
-MOST_CLASSES = 20  # A larger confusion matrix cannot be read.
+MOST_CLASSES = 30  # A larger confusion matrix cannot be read.
+N_CHOSEN_CLASSES = 20  # Shown when there are more than that.
 N_NEIGHBORS = 8  # Listed for each mistake.
 
 
@@ -21,6 +22,7 @@ class Confusion(NamedTuple):
     """Counts by actual and then predicted class, for some or all of `n_classes`."""
 
     counts: np.ndarray
+    shares: np.ndarray  # Of the actual class. As shades, a large class washes out no other.
     classes: list[Any]
     n_classes: int
 
@@ -59,11 +61,14 @@ class HeldOut:
         actual, predicted = np.divmod(pairs, n_classes)
         order = np.lexsort((-counts, actual == predicted))
         involved = dict.fromkeys(np.column_stack([actual, predicted])[order].ravel().tolist())
-        shown = np.sort(list(involved)[:MOST_CLASSES])
+        shown = np.sort(
+            list(involved)[: None if len(involved) <= MOST_CLASSES else N_CHOSEN_CLASSES]
+        )
         kept = np.isin(actual, shown) & np.isin(predicted, shown)
         matrix = np.zeros((len(shown), len(shown)), np.intp)
         matrix[shown.searchsorted(actual[kept]), shown.searchsorted(predicted[kept])] = counts[kept]
-        return Confusion(matrix, self.target.classes[shown].tolist(), len(involved))
+        sizes = np.bincount(self.actual, minlength=n_classes)[shown, None].clip(1)
+        return Confusion(matrix, matrix / sizes, self.target.classes[shown].tolist(), len(involved))
 
     def worst(self, count: int) -> Iterator[tuple[int, list[Block]]]:
         """The most confident mistakes, or the largest errors: their places here, and neighbours."""

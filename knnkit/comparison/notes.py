@@ -50,10 +50,10 @@ def note_scores(trials: Trials, ranking: Ranking) -> list[str]:
     rows = min(fold.largest_k for fold in trials.folds.each)
     if len(ks) > 2 and trials.candidates[ranking.best].seating.k == max(ks) < rows:
         notes.append("The best k is the largest that was tried. A larger one may do better.")
-    if trials.folds.each[0].leaves_one_out:
+    if trials.folds.each[0].leaves_one_out and trials.any_metric_learns:
         notes.append(
-            "Leave-one-out fits once, so what a metric learns, such as a scale, comes from every "
-            "row. Use folds to keep held-out rows out of that."
+            "Leave-one-out fits once, so what a metric learns, such as a scale or column weights, "
+            "may come from the row left out too. Use folds to rule that out."
         )
     return notes
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 N_MISTAKES = 5
 MOST_REPORTED_CLASSES = 100
+BLUE, ORANGE = "31,119,180", "230,85,13"
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -26,19 +27,20 @@ _PAGE = """<!DOCTYPE html>
 <style>
 body {{ max-width: 58rem; margin: 2rem auto; padding: 0 1rem; color: #1c2128; background: white;
   font: 16px/1.5 system-ui, sans-serif; overflow-wrap: break-word }}
-h1 {{ font-size: 1.7rem; line-height: 1.2 }}
+h1 {{ font-size: 1.5rem; line-height: 1.2 }}
 h2 {{ font-size: 1.25rem; margin: 2.4rem 0 .5rem }}
 h3 {{ font-size: 1rem; margin: 1.6rem 0 .3rem }}
 table {{ border-collapse: collapse; font-size: .875rem; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .25rem .55rem; border-bottom: 1px solid #d8dee4; white-space: pre }}
 th {{ color: #57606a; font-weight: 600; vertical-align: bottom; white-space: normal }}
+td.long {{ min-width: 10em; white-space: pre-wrap; overflow-wrap: anywhere }}
 img {{ display: block; width: 100%; max-width: 40rem }}
 pre {{ padding: .7rem; background: #f3f5f7; border-radius: 6px; white-space: pre-wrap;
   font-size: .875rem }}
 /* A shadow at the edge of a table says that it scrolls. */
 div {{ background: linear-gradient(to left, white 1rem, transparent) right / 3rem 100% local
   no-repeat, linear-gradient(to left, #0003, transparent) right / .8rem 100% no-repeat }}
-@media (max-width: 40rem) {{ th, td {{ padding: .25rem .35rem }} table {{ font-size: .8rem }} }}
+@media (max-width: 40rem) {{ th, td {{ padding: .25rem .3rem }} table {{ font-size: .8rem }} }}
 </style>
 </head>
 <body>
@@ -99,7 +101,7 @@ def _errors(result: "Comparison", column: int) -> list[Block]:
         name = f"Row {row}" if row < problem.n_rows else f"Test row {row - problem.n_rows}"
         actual, predicted = held_out.actual[place], held_out.predicted[place]
         if classes is None:
-            title = f"{name} is {plain(actual)}, but was predicted as {rounded(predicted)}"
+            title = f"{name} is {rounded(actual)}, but was predicted as {rounded(predicted)}"
         else:
             title = f"{name} is {plain(classes[actual], 60)}, but was taken for "
             title += plain(classes[predicted], 60)
@@ -110,20 +112,19 @@ def _errors(result: "Comparison", column: int) -> list[Block]:
 
 
 def _confusion(confusion: Confusion) -> list[Block]:
-    counts, classes, n_classes = confusion
-    names = [plain(name, 36) for name in classes]
+    counts, shares, classes, n_classes = confusion
+    names = [plain(name, 60) for name in classes]
     header, text = names, "Held-out records, by actual class (rows) and prediction (columns)."
     if sum(map(len, names)) > 70:  # Too wide to head the columns.
         header = [str(number + 1) for number in range(len(names))]
         names = [f"{number}. {name}" for number, name in zip(header, names, strict=True)]
     if len(classes) < n_classes:
         text += f" Of {n_classes:,} classes, these are in the commonest mistakes."
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     shades = {
         (
             row,
             column + 1,
-        ): f"rgba({'31,119,180' if row == column else '230,85,13'},{share**0.6 / 2:.2f})"
+        ): f"rgba({BLUE if row == column else ORANGE},{share**0.6 / 2:.2f})"
         for (row, column), share in np.ndenumerate(shares)
         if share
     }
@@ -152,7 +153,7 @@ def _class_report(held_out: HeldOut) -> list[Block]:
 
     rows = [
         [
-            plain(classes[each], 48),
+            plain(classes[each], 60),
             ratio(n_right[each], n_predicted[each]),
             ratio(n_right[each], n_actual[each]),
             ratio(2 * n_right[each], n_actual[each] + n_predicted[each]),

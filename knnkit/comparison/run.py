@@ -94,8 +94,8 @@ def compare(
     seatings, notes = list_seatings(n_neighbors, weights, min(f.largest_k for f in folds.each))
     options = {"class_weight": class_weight, "n_jobs": n_jobs}
     trials = Trials(problem, folds, Scoring(scoring, problem), spaces, seatings, options)
-    n_searches = len(spaces) * len(folds.each)
-    with Progress(n_searches, "Comparing", "searches", progress) as bar, without_inner_bars():
+    n_queries = len(spaces) * sum(len(fold.held_out) for fold in folds.each)
+    with Progress(n_queries, "Comparing", "queries", progress) as bar, without_inner_bars():
         trials.run(bar)
         ranking = Ranking(trials)
         notes += note_scores(trials, ranking)

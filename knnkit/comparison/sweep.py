@@ -8,6 +8,7 @@ import numpy as np
 from knnkit.hits import Hits
 from knnkit.neighbors import Neighbors
 from knnkit.predictor import Answers, Decide, answer, joined
+from knnkit.progress import Progress
 from knnkit.search import Wanted
 from knnkit.seats import Seating
 
@@ -26,7 +27,11 @@ class Outcome(NamedTuple):
 
 
 def sweep(
-    model: Neighbors, X: Any, seatings: list[Seating], with_probabilities: bool
+    model: Neighbors,
+    X: Any,
+    seatings: list[Seating],
+    with_probabilities: bool,
+    progress: Progress | None = None,
 ) -> list[Outcome | None]:
     """What the model would predict under each seating; None if some query then has no answer."""
     predictor = model._supervised()
@@ -54,10 +59,15 @@ def sweep(
                         neighbors = seating.weigh(seated, target)
                         for number, decide in enumerate(decisions):
                             found[place, number, column].append(answer(decide, neighbors, target))
+        if progress is not None:
+            progress.advance(hits.n_queries)
         return found
 
     request = model._request(X, Wanted(largest_k, ties=True))
     batches, order = predictor.store.search(request, consume)
+
+    if progress is not None and order is not None:  # Repeated queries were searched once.
+        progress.advance(len(order) - int(order.max()) - 1)
 
     def outcome(place: int) -> Outcome | None:
         decided = [

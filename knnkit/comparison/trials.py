@@ -10,6 +10,7 @@ from knnkit.comparison.folds import Fold, Folds
 from knnkit.comparison.problem import Problem
 from knnkit.comparison.scoring import Judge, Scoring
 from knnkit.comparison.sweep import Outcome, sweep
+from knnkit.metric import Metric
 from knnkit.neighbors import Neighbors
 from knnkit.progress import Progress
 from knnkit.seats import Seating
@@ -37,6 +38,7 @@ class Trials:
         self.scores = np.empty((n_names, len(self.candidates), n_folds))
         self.guess_scores = np.empty((n_names, n_folds))  # Of always the majority, or the mean.
         self.part_scores: dict[int, list[float]] = {}  # Of the candidates that may lead.
+        self.any_metric_learns = False
         self.fit_times, self.search_times = np.zeros((2, len(spaces), n_folds))
 
     def model(self, candidate: Candidate) -> Neighbors:
@@ -50,21 +52,25 @@ class Trials:
                 started = perf_counter()
                 model = self.model(Candidate(space, self.seatings[0])).fit(X, y)
                 self.fit_times[place, number] = perf_counter() - started
+                self.any_metric_learns |= _has_learnt(model.metric_)
                 judge = Judge(self.scoring, self.problem, model, fold.stored, fold.held_out)
                 if place == 0:
                     guess = self._guess(model, len(fold.held_out))
                     self.guess_scores[:, number] = judge.scores(guess, self.seatings[0])
-                self._score_seatings(judge, queries, place, number)
-                progress.advance()
+                self._score_seatings(judge, queries, place, number, progress)
 
-    def _score_seatings(self, judge: Judge, queries: Any, place: int, number: int) -> None:
+    def _score_seatings(
+        self, judge: Judge, queries: Any, place: int, number: int, progress: Progress
+    ) -> None:
         with_probabilities = self.scoring.needs_probabilities
         width = len(judge.actual) + with_probabilities * sum(map(len, judge.numbers))
         step = max(1, OUTCOME_BUDGET // (width * len(judge.rows)))
         for start in range(0, len(self.seatings), step):
             seatings = self.seatings[start : start + step]
             started = perf_counter()
-            outcomes = sweep(judge.model, queries, seatings, with_probabilities)
+            outcomes = sweep(
+                judge.model, queries, seatings, with_probabilities, None if start else progress
+            )
             self.search_times[place, number] += perf_counter() - started
             scores = np.array(list(map(judge.scores, outcomes, seatings))).T
             first = place * len(self.seatings) + start
@@ -102,6 +108,11 @@ class Trials:
             [np.full(n_queries, each.argmax()) for each in shares],
             [np.broadcast_to(each, (n_queries, len(each))) for each in shares],
         )
+
+
+def _has_learnt(metric: Metric) -> bool:
+    """As in scikit-learn, the names of learnt values end in an underscore."""
+    return any(name.endswith("_") and value is not None for name, value in vars(metric).items())
 
 
 def first_best(scores: np.ndarray) -> int:

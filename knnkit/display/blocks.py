@@ -11,6 +11,7 @@ from typing import NamedTuple
 from knnkit.display.values import plain, width
 
 LINE_WIDTH = 88
+LONG_CELL = 20  # A narrow page may wrap a cell of more characters.
 
 
 class Heading(NamedTuple):
@@ -107,7 +108,8 @@ def _grid_html(grid: Grid) -> str:
             style = f"text-align:{'right' if column in grid.numeric else 'left'}"
             style += ";font-weight:600" if row in grid.strong else ""
             style += f";background:{shade}" if (shade := grid.shades.get((row, column))) else ""
-            parts.append(f'<{tag} style="{style}">{_escaped(cell)}</{tag}>')
+            kind = ' class="long"' if len(cell) > LONG_CELL else ""
+            parts.append(f'<{tag}{kind} style="{style}">{_escaped(cell)}</{tag}>')
         return f"<tr>{''.join(parts)}</tr>"
 
     body = "\n".join(line("td", *row) for row in enumerate(grid.rows))

@@ -12,6 +12,8 @@ from knnkit.records import Records, Sets, Strings
 from knnkit.records.fields import Fields
 from knnkit.records.tables import Table, as_table
 
+PART_WIDTH = 36
+
 
 class Cells(NamedTuple):
     """Records that have no columns have no labels, and one cell in each line."""
@@ -37,8 +39,14 @@ def read_cells(batch: Any, query: Records, rows: Records) -> Cells:
 
 
 def with_shared_items_first(items: Set[Any], query: Set[Any]) -> str:
-    shared, others = (plain(part)[1:-1] for part in (items & query, items - query))
+    shared, others = (list_items(part, PART_WIDTH) for part in (items & query, items - query))
     return f"{shared or 'nothing shared'}{f' + {others}' if others else ''}"
+
+
+def list_items(items: Set[Any], limit: int) -> str:
+    """As many as fit, and how many there are if not all do."""
+    text, count = plain(items)[1:-1], f" ({len(items):,})"
+    return text if len(text) <= limit else plain(text, limit - len(count)) + count
 
 
 def _are_rows(records: Any) -> bool:

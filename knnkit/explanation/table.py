@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from knnkit.display import Block, Grid, plain, rounded
-from knnkit.explanation.cells import Cells, read_cells, with_shared_items_first
+from knnkit.explanation.cells import Cells, list_items, read_cells, with_shared_items_first
 from knnkit.explanation.evidence import Evidence, stored_rows
 
 MOST_ROWS = 25
-MOST_COLUMNS = 8
+MOST_COLUMNS = 10
 MOST_SHARES = 16  # More columns are shown when each has a share of the distance.
-RECORD_WIDTH = 90
+RECORD_WIDTH = 76
 CELL_WIDTH = 30
 
 
@@ -44,7 +44,11 @@ def neighbor_table(
     if n_more := len(evidence.rows) - len(rows):
         weight = rounded(weights[most_rows:].sum())
         remarks.insert(0, f"Not shown: {n_more:,} more, with a weight of {weight} in all.")
-    grid = Grid(header, lines, numeric={0, 1, 2}, strong={0})
+    order = list(range(len(header)))
+    if len(texts[0]) == 1:  # A lone record is what a reader looks for first.
+        order.insert(1, order.pop(3 + len(labels)))
+    header, *lines = ([line[column] for column in order] for line in [header, *lines])
+    grid = Grid(header, lines, numeric={order.index(column) for column in range(3)}, strong={0})
     return [grid, " ".join(remarks)] if remarks else [grid]
 
 
@@ -67,9 +71,9 @@ def _record_columns(
     """The header, the lines, and remarks on them."""
     labels, (query, *rows) = cells
     remarks = []
-    if len(query) == 1 and isinstance(query[0], Set):
-        rows = [[with_shared_items_first(row[0] or set(), query[0])] for row in rows]
-        query = [plain(query[0])[1:-1]]
+    if len(query) == 1 and all(isinstance(line[0], Set) for line in cells.lines):
+        rows = [[with_shared_items_first(row[0], query[0])] for row in rows]
+        query = [list_items(query[0], RECORD_WIDTH)]
         remarks.append("Items that the query lacks follow the +.")
     if labels is None:
         return ["record"], [[plain(line[0], RECORD_WIDTH)] for line in [query, *rows]], remarks

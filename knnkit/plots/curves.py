@@ -33,14 +33,17 @@ def draw_curves(trials: Trials, ranking: Ranking, ax: "Axes | None") -> "Axes":
                 if each.space is space and each.seating.weights == seating.weights
             )
         ).T
-        lines += ax.plot(ks, means[places], color=color, marker=marker, markersize=3.5)
-        settings = [label(space.name, 36), space.scale, label(name_of(seating.weights), 20)]
+        height = 3 - len(lines) / len(colors)  # A better metric is drawn over a worse one.
+        lines += ax.plot(ks, means[places], color=color, marker=marker, ms=3.5, zorder=height)
+        settings = [label(space.name, 36), space.scale and f"{space.scale} scale"]
+        if seating.weights != "uniform":
+            settings.append(f"{label(name_of(seating.weights), 20)} weights")
         names.append(", ".join(filter(None, settings)))
         if leader.place == ranking.best and len(trials.folds.each) > 1:
             low, high = means[places] - deviations[places], means[places] + deviations[places]
             ax.fill_between(ks, low, high, color=color, alpha=0.12, linewidth=0)
     k, best = trials.candidates[ranking.best].seating.k or 0, means[ranking.best]
-    ax.scatter(k, best, s=130, facecolors="none", edgecolors=INK, zorder=3)
+    ax.scatter(k, best, s=130, facecolors="none", edgecolors=INK, zorder=4)
 
     # Far below the curves, the score of guessing would only flatten them.
     low, high = ax.get_ylim()

@@ -15,12 +15,10 @@ MOST_POINTS = 3000
 
 
 def draw_confusion(confusion: Confusion, ax: "Axes | None") -> "Axes":
-    counts, classes, n_classes = confusion
-    side = 4.8 + 0.25 * max(0, len(classes) - 8)
+    counts, shares, classes, n_classes = confusion
+    side = 4.8 + 0.22 * max(0, len(classes) - 8)
     ax = axes(ax, (side + 1, side))
-    names = [label(name, 24) for name in classes]
-    # Shades are shares of a row, so that a large class does not wash out the rest.
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    names = [label(name, 30) for name in classes]
     display = ConfusionMatrixDisplay(shares, display_labels=names)
     display.plot(ax=ax, cmap="Blues", colorbar=False, include_values=False)
     display.im_.set_clim(0, 1)

@@ -8,7 +8,15 @@ from knnkit.display import rounded
 from knnkit.explanation.cells import read_cells
 from knnkit.explanation.evidence import Evidence, stored_rows
 from knnkit.plots import points
-from knnkit.plots.style import INK, axes, class_colors, column_names, label, legend
+from knnkit.plots.style import (
+    INK,
+    MOST_LEGEND_CLASSES,
+    axes,
+    class_colors,
+    column_names,
+    label,
+    legend,
+)
 from knnkit.records import Vectors
 from knnkit.targets import Target
 
@@ -37,36 +45,54 @@ def draw_neighbors(evidence: Evidence, headline: str, ax: "Axes | None") -> "Axe
 
 def _draw_points(evidence: Evidence, target: Target | None, ax: "Axes") -> None:
     store, rows = evidence.store, evidence.rows[: points.MOST_POINTS]
-    others = points.sample_rows(store.n_rows)
-    stored, near = points.coordinates(store, others), points.coordinates(store, rows)
-    query = evidence.query.to_python()
-    is_flat = query.shape[1] == 2
-    if is_flat:
+    query, near = evidence.query.to_python(), points.coordinates(store, rows)
+    if query.shape[1] == 2:
+        stored = points.coordinates(store, np.arange(store.n_rows))
+        low, high = _view(stored, near, query[0])
+        ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+        others = np.flatnonzero(((low <= stored) & (stored <= high)).all(axis=1))
+        others = others[points.sample_rows(len(others))]
+        stored = stored[others]
+        _draw_boundary(evidence, ax)
         across, up = column_names(store.records.names)
     else:
-        scales = getattr(store.metric, "scales_", None)
-        stored, near, query = _project(scales, stored, near, query)
-        across, up = "first principal component", "second principal component"
+        others, scales = points.sample_rows(store.n_rows), getattr(store.metric, "scales_", None)
+        stored, near, query = _project(scales, points.coordinates(store, others), near, query)
         ax.set_aspect("equal", adjustable="datalim")
+        _draw_circle(query[0], near, ax)
+        across, up = "first principal component", "second principal component"
 
-    dots = ax.scatter(*stored.T, 14, alpha=0.4, linewidths=0, **points.coloring(target, others))
+    faint, bold = points.coloring(target, others), points.coloring(target, rows)
+    classes, palette = [], np.empty((0, 4))
+    if target is not None and target.classes is not None:
+        shown = np.arange(len(target.classes))
+        if len(shown) > MOST_LEGEND_CLASSES:  # Only the classes that voted get a colour.
+            shown = np.array(list(dict.fromkeys(target.values[rows]))[:MOST_LEGEND_CLASSES], int)
+        classes, palette = target.classes[shown].tolist(), class_colors(len(shown))
+        colors = np.tile([0.7, 0.7, 0.7, 1], (len(target.classes), 1))
+        colors[shown] = palette
+        faint, bold = ({"c": colors[target.values[each]]} for each in (others, rows))
+    ax.scatter(*stored.T, 18 if len(stored) < 500 else 8, alpha=0.55, linewidths=0, **faint)
     for point in near[:MOST_LINES]:
         ax.plot(*np.transpose([query[0], point]), color=INK, linewidth=0.6, alpha=0.6, zorder=2)
-    ax.scatter(*near.T, 46, edgecolors=INK, zorder=3, **points.coloring(target, rows))
-    star = ax.scatter(*query.T, 170, INK, marker="*", edgecolors="white", zorder=4, label="query")
-    if len(rows):
-        (_draw_boundary if is_flat else _draw_circle)(evidence, query[0], near, ax)
-    if target is not None and target.classes is not None:
-        # The classes that voted come first, where there is no room for all.
-        shown = list(dict.fromkeys([*target.values[rows].tolist(), *range(len(target.classes))]))
-        shown = sorted(shown[:10])
-        colors = class_colors(len(target.classes))[shown]
-        legend(ax, target.classes[shown].tolist(), colors, [star])
-    else:
-        legend(ax, [], [], [star])
-        if dots.get_array() is not None:
-            ax.figure.colorbar(dots, ax=ax, label="target")
+    dots = ax.scatter(*near.T, 46, edgecolors=INK, zorder=3, **bold)
+    star = ax.scatter(*query.T, 220, INK, marker="*", edgecolors="white", zorder=4, label="query")
+    legend(ax, classes, palette, [star])
+    if "cmap" in bold:
+        ax.figure.colorbar(dots, ax=ax, label="target")
+    ax.locator_params(nbins=6)
     ax.set(xlabel=across, ylabel=up)
+
+
+def _view(stored: np.ndarray, near: np.ndarray, query: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of a view of everything, or of the neighbours if they would be a speck in it."""
+    low, high = np.minimum(stored.min(axis=0), query), np.maximum(stored.max(axis=0), query)
+    spans = np.where(high > low, high - low, 1)
+    reach = np.max(np.abs(near - query) / spans, initial=0)
+    if 0 < 2 * reach < LEAST_SHARE:
+        return query - 4 * reach * spans, query + 4 * reach * spans
+    margin, reach = 0.05 * spans, 1.5 * reach * spans
+    return np.minimum(low - margin, query - reach), np.maximum(high + margin, query + reach)
 
 
 def _project(scales: Any, stored: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
@@ -83,44 +109,28 @@ def _project(scales: Any, stored: np.ndarray, *others: np.ndarray) -> list[np.nd
     return [each @ directions.T for each in centred]
 
 
-def _draw_boundary(evidence: Evidence, query: np.ndarray, near: np.ndarray, ax: "Axes") -> None:
+def _draw_boundary(evidence: Evidence, ax: "Axes") -> None:
     """The metric's own circle: the points as far from the query as the last neighbour."""
-    store, reach = evidence.store, evidence.counted.distances[-1]
-    spans = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
-    _zoom(ax, query, spans * np.max(np.abs(near - query) / spans))
-    x, y, plane = points.grid(ax, RESOLUTION)
-    distances = np.empty((1, len(plane)))
+    store, reach = evidence.store, evidence.counted.distances.max(initial=0)
+    x, y = np.meshgrid(*(np.linspace(*ends, RESOLUTION) for ends in (ax.get_xlim(), ax.get_ylim())))
+    distances = np.empty((1, x.size))
     try:
-        rows = store.metric.encode(store.records.read_queries(plane), store.encoded)
-        encoded = store.metric.encode(evidence.query, store.encoded)
-        store.metric.scorer(encoded, rows).fill(distances)
+        plane = store.records.read_queries(np.column_stack([x.ravel(), y.ravel()]))
+        query, rows = (store.metric.encode(each, store.encoded) for each in (evidence.query, plane))
+        store.metric.scorer(query, rows).fill(distances)
     except ValueError:  # The view holds points that the metric refuses, as beyond the poles.
         return
     if distances.min() < reach < distances.max():
-        ax.contour(
-            x, y, distances.reshape(x.shape), [reach], colors=INK, linestyles="dashed", linewidths=1
-        )
+        style = {"colors": INK, "linestyles": "dashed", "linewidths": 1}
+        ax.contour(x, y, distances.reshape(x.shape), [reach], **style)
 
 
-def _draw_circle(evidence: Evidence, query: np.ndarray, near: np.ndarray, ax: "Axes") -> None:
+def _draw_circle(query: np.ndarray, near: np.ndarray, ax: "Axes") -> None:
     """A circle around the neighbours. Projection brings other rows into it too."""
     from matplotlib.patches import Circle
 
-    radius = np.linalg.norm(near - query, axis=1).max()
-    ax.add_patch(Circle(tuple(query), radius, fill=False, color=INK, linestyle="--"))
-    ax.autoscale_view()
-
-
-def _zoom(ax: "Axes", query: np.ndarray, reach: np.ndarray) -> None:
-    """Make room for the reach around the query, and close in on it if it would be a speck."""
-    limits = np.array([ax.get_xlim(), ax.get_ylim()])
-    if reach.all() and 2 * reach[0] < LEAST_SHARE * np.ptp(limits[0]):
-        limits = np.column_stack([query - 4 * reach, query + 4 * reach])
-    low, high = (
-        np.minimum(limits[:, 0], query - 1.2 * reach),
-        np.maximum(limits[:, 1], query + 1.2 * reach),
-    )
-    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    radius = np.linalg.norm(near - query, axis=1).max(initial=0)
+    ax.add_patch(Circle(tuple(query), radius, fill=False, color=INK, linestyle="--", zorder=2))
 
 
 def _draw_bars(evidence: Evidence, target: Target | None, headline: str, ax: "Axes") -> None:
@@ -142,6 +152,7 @@ def _draw_bars(evidence: Evidence, target: Target | None, headline: str, ax: "Ax
         ax.bar_label(bars, notes, padding=4, fontsize="small")
     ax.set_yticks(np.arange(len(rows)), names)
     ax.set(ylim=(max(len(rows), 1) - 0.4, -0.6), xlim=(0, 1.55 * distances.max(initial=0) or 1))
+    ax.set_xticks([tick for tick in ax.get_xticks() if tick <= 1.15 * distances.max(initial=0)])
     ax.spines[["top", "right"]].set_visible(False)
     more = len(evidence.rows) - len(rows)
     ax.set_xlabel(

@@ -1,6 +1,6 @@
 """Stored rows as points on a plane."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +8,6 @@ from knnkit.explanation.evidence import stored_rows
 from knnkit.plots.style import class_colors
 from knnkit.store import Store
 from knnkit.targets import Target
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_POINTS = 3000
 
@@ -32,9 +29,3 @@ def coloring(target: Target | None, rows: np.ndarray) -> dict[str, Any]:
         low, high = target.values.min(), target.values.max()
         return {"c": target.values[rows], "cmap": "viridis", "vmin": low, "vmax": high}
     return {"color": "C0"}
-
-
-def grid(ax: "Axes", resolution: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The x and y of a grid over the view, and its points as rows."""
-    x, y = np.meshgrid(*(np.linspace(*span, resolution) for span in (ax.get_xlim(), ax.get_ylim())))
-    return x, y, np.column_stack([x.ravel(), y.ravel()])

@@ -46,7 +46,7 @@ def decision_regions(model: Neighbors, ax: "Axes | None" = None) -> "Axes":
         **colors,
     )
     if target.classes is None:
-        shading = {name: colors[name] for name in ("cmap", "vmin", "vmax")}
+        shading = {name: colors[name] for name in ("cmap", "vmin", "vmax")} | {"alpha": 0.55}
         ax.figure.colorbar(dots, ax=ax, label="target")
     else:
         palette = class_colors(len(target.classes))
