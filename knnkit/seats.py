@@ -46,8 +46,8 @@ class Seating(NamedTuple):
         if groups is not None and self.k is not None and self.shares_ties:
             hits = hits.through(self.k + (own_rows is not None), groups)
         if pool is None or not len(hits.groups):
-            for rows in hits.rows(groups, None if self.shares_ties else self.k, own_rows):
-                yield Entries(rows.offsets, target.values[rows.groups], None, rows.distances)
+            for found in hits.rows(groups, None if self.shares_ties else self.k, own_rows):
+                yield Entries(found.offsets, target.values[found.groups], None, found.distances)
             return
         for queries, entries in hits.expand(pool.offsets):
             targets, counts = pool.targets[entries.groups], pool.counts[entries.groups]

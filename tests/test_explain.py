@@ -104,6 +104,14 @@ def test_sets_show_what_is_shared():
     assert "0 + 1" in text_of(model.explain(csr_matrix([[1, 0, 0]])))
 
 
+def test_sparse_rows_show_what_is_not_zero():
+    X = csr_matrix(([2.5, 7], ([0, 1], [3, 10**8])))
+    model = Neighbors("cosine", n_neighbors=1).fit(X, ["a", "b"])
+    assert "query 100000000: 7 1 100000000: 7 0 1 b" in text_of(model.explain(X[1]))
+    model.fit(X[:, :4], ["a", "b"])
+    assert "query 2: 1, 3: 1 0 3: 2.5" in text_of(model.explain([0, 0, 1, 1]))
+
+
 def test_wide_rows_and_many_ties_are_cut_short():
     X = np.zeros((3000, 50))
     X[:, 37] = 4
@@ -113,4 +121,4 @@ def test_wide_rows_and_many_ties_are_cut_short():
 
 def test_a_function_of_any_objects():
     model = Neighbors(lambda a, b: abs(len(a) - len(b)), 1).fit([[1], [1, 2, 3]], ["short", "long"])
-    assert "long (1, 2, 3)" in text_of(model.explain([7, 8, 9, 10]))
+    assert "(1, 2, 3) 1 1 long" in text_of(model.explain([7, 8, 9, 10]))

@@ -19,7 +19,7 @@ class Terminal(io.StringIO):
 
 
 def search():
-    Neighbors().fit(X[:20]).kneighbors(X.repeat(100, axis=0))
+    Neighbors(algorithm="brute").fit(X[:20]).kneighbors(X.repeat(100, axis=0))
 
 
 def comparison(**options):

@@ -12,6 +12,7 @@ from knnkit.display import counted, listed
 from knnkit.records.cells import show
 
 DEFAULT_FOLDS = 5
+MOST_NOTED_FOLDS = 10  # With more, as with one for each row, classes are not expected in each.
 
 
 class Fold(NamedTuple):
@@ -43,7 +44,7 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> Fol
         if groups is not None:
             raise ValueError('cv="loo" leaves out rows. For groups, pass cv=LeaveOneGroupOut().')
         return Folds([Fold(rows, rows, leaves_one_out=True)], "by leave-one-out")
-    if cv is None or (isinstance(cv, Integral) and cv >= 2):
+    if cv is None or (isinstance(cv, Integral) and int(cv) >= 2):
         pairs, kind = _standard_splits(problem, cv, groups, random_state)
     elif hasattr(cv, "split") and not isinstance(cv, str | bytes | type):
         pairs, kind = cv.split(problem.X, problem.y, groups), ""
@@ -79,7 +80,7 @@ def note_rare_classes(problem: Problem, folds: list[Fold]) -> list[str]:
                 "Rare classes that were held out with no stored record left to predict them: "
                 f"{listed(target.classes[unseen].tolist())}."
             )
-        if (few := (sizes < min(len(folds), DEFAULT_FOLDS * 2)) & ~unseen).any():
+        if (few := (sizes < min(len(folds), MOST_NOTED_FOLDS)) & ~unseen).any():
             notes.append(
                 "Rare classes, with fewer records than there are folds: "
                 f"{listed(target.classes[few].tolist())}."

@@ -37,9 +37,9 @@ def note_duplicates(problem: Problem, records: Records, trials: Trials) -> list[
 
 def note_scores(trials: Trials, ranking: Ranking) -> list[str]:
     notes, name = [], trials.scoring.name
-    if n_unused := np.count_nonzero(~ranking.used_folds):
+    if n_unused := int((~ranking.used_folds).sum()):
         notes.append(f"The means leave out {counted(n_unused, 'fold')} where {name} is undefined.")
-    if n_unscored := np.count_nonzero(np.isnan(ranking.means[0])):
+    if n_unscored := int(np.isnan(ranking.means[0]).sum()):
         notes.append(
             f"{counted(n_unscored, 'candidate')} could not be scored on every fold, as when no "
             "neighbour of some query has any weight."

@@ -33,7 +33,7 @@ h3 {{ font-size: 1rem; margin: 1.6rem 0 .3rem }}
 table {{ border-collapse: collapse; font-size: .875rem; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .25rem .55rem; border-bottom: 1px solid #d8dee4; white-space: pre }}
 th {{ color: #57606a; font-weight: 600; vertical-align: bottom; white-space: normal }}
-td.long {{ min-width: 10em; white-space: pre-wrap; overflow-wrap: anywhere }}
+td.long {{ min-width: 12em; white-space: pre-wrap; overflow-wrap: anywhere }}
 img {{ display: block; width: 100%; max-width: 40rem }}
 pre {{ padding: .7rem; background: #f3f5f7; border-radius: 6px; white-space: pre-wrap;
   font-size: .875rem }}

@@ -104,6 +104,7 @@ class Judge:
             shares = np.zeros((len(self.rows), len(labels)))
             shares[:, self.numbers[0]] = outcome.probabilities[0]
             return -metrics.log_loss(self.actual[0], shares, labels=labels)
+        classes: list[Any]
         if has_one_label and name.endswith(_TAKE_NUMBERS):
             classes, y = self.numbers, self.actual[0]
         else:
@@ -171,6 +172,6 @@ def _replay(
     model: Neighbors, seating: Seating, X: Any, outcome: Outcome, classes: list[Any]
 ) -> Neighbors:
     replay = _Replay()
-    vars(replay).update(vars(model), n_neighbors=seating.k, weights=seating.weights)
+    replay.__dict__.update(vars(model), n_neighbors=seating.k, weights=seating.weights)
     replay._X, replay._outcome, replay._classes = X, outcome, classes
     return replay

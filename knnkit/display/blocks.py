@@ -108,8 +108,10 @@ def _grid_html(grid: Grid) -> str:
             style = f"text-align:{'right' if column in grid.numeric else 'left'}"
             style += ";font-weight:600" if row in grid.strong else ""
             style += f";background:{shade}" if (shade := grid.shades.get((row, column))) else ""
-            kind = ' class="long"' if len(cell) > LONG_CELL else ""
-            parts.append(f'<{tag}{kind} style="{style}">{_escaped(cell)}</{tag}>')
+            kind, text = "", _escaped(cell)
+            if len(cell) > LONG_CELL:
+                kind, text = ' class="long"', text.replace("_", "_<wbr>")
+            parts.append(f'<{tag}{kind} style="{style}">{text}</{tag}>')
         return f"<tr>{''.join(parts)}</tr>"
 
     body = "\n".join(line("td", *row) for row in enumerate(grid.rows))

@@ -58,7 +58,7 @@ def _text(value: Any) -> str:
     if is_missing(value):
         return "(missing)"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.7g}"
+        return f"{value:.0f}" if 1e6 <= abs(float(value)) < 1e15 else f"{value:.7g}"
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, "auto"))
     if isinstance(value, Set):

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from knnkit import ragged
 from knnkit.display import plain
 from knnkit.records import Records, Sets, Strings
 from knnkit.records.fields import Fields
-from knnkit.records.tables import Table, as_table
+from knnkit.records.sparse import SparseVectors
+from knnkit.records.tables import as_table
 
 PART_WIDTH = 36
 
@@ -26,9 +28,9 @@ def read_cells(batch: Any, query: Records, rows: Records) -> Cells:
     """`batch` is the query as it was given, which alone still has values that no row has."""
     if isinstance(rows, Fields):
         return _fields(_given(batch, rows), rows)
+    if isinstance(rows, SparseVectors):
+        return Cells(None, [[entries] for each in (query, rows) for entries in _non_zeros(each)])
     records = rows.to_python()
-    if issparse(records) or issparse(next(iter(records), None)):
-        return Cells(None, [[_entries(row)] for row in [*query.to_python(), *records]])
     if rows.n_columns is None or isinstance(rows, Sets | Strings) or not _are_rows(records):
         return Cells(
             rows.names if rows.n_columns == 1 else None,
@@ -55,7 +57,7 @@ def _are_rows(records: Any) -> bool:
 
 def _given(batch: Any, rows: Records) -> dict[Hashable, Any]:
     table = as_table(batch.toarray() if issparse(batch) else batch)
-    assert isinstance(table, Table)
+    assert table is not None
     if rows.names is not None and table.names is not None:
         table = table.select(rows.names)
     values = [table.column(label)[0] for label in table.labels]
@@ -83,6 +85,6 @@ def _like(example: Any, value: Any) -> Any:
     return value
 
 
-def _entries(row: Any) -> dict[int, float]:
-    entries = row.tocoo()
-    return dict(zip(entries.coords[-1].tolist(), entries.data.tolist(), strict=True))
+def _non_zeros(rows: Any) -> list[dict[int, float]]:
+    columns, values = (ragged.split(rows.offsets, flat) for flat in (rows.columns, rows.values))
+    return [dict(zip(*row, strict=True)) for row in zip(columns, values, strict=True)]

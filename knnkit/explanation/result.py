@@ -46,9 +46,8 @@ class Explanation(Shown):
             for target, column in zip(evidence.targets, evidence.columns, strict=True)
             if target.classes is not None
         ]
-        self.votes: Any = [tally.votes for tally in self._tallies] or None
-        if len(self._tallies) == 1:
-            self.votes = self.votes[0]
+        votes = [tally.votes for tally in self._tallies]
+        self.votes: Any = votes[0] if len(votes) == 1 else votes or None
 
     def blocks(self) -> list[Block]:
         evidence = self._evidence

@@ -1,7 +1,7 @@
 """Score against k, for each metric."""
 
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,8 @@ def draw_curves(trials: Trials, ranking: Ranking, ax: "Axes | None") -> "Axes":
     from matplotlib.ticker import MaxNLocator
 
     means, deviations = ranking.means[0], ranking.deviations[0]
-    lines, names = [], []
+    lines: list[Any] = []
+    names = []
     colors = class_colors(len(ranking.leaders))
     # Markers tell the lines apart without colour.
     for leader, color, marker in zip(ranking.leaders, colors, cycle("os^Dv")):

@@ -31,11 +31,11 @@ LEAST_SHARE = 0.08  # Neighbours that span less of the view than this are zoomed
 
 def draw_neighbors(evidence: Evidence, headline: str, ax: "Axes | None") -> "Axes":
     target = evidence.targets[0] if evidence.targets else None
-    query = evidence.query
-    if isinstance(query, Vectors) and query.n_columns > 1:
+    stored = evidence.store.records
+    if isinstance(stored, Vectors) and stored.n_columns > 1:
         ax = axes(ax)
         _draw_points(evidence, target, ax)
-        projected = f" ({query.n_columns:,} columns, projected)" * (query.n_columns > 2)
+        projected = f" ({stored.n_columns:,} columns, projected)" * (stored.n_columns > 2)
         ax.set_title(label(headline, 50) + projected)
     else:
         ax = axes(ax, (6.4, 1.6 + 0.26 * min(max(len(evidence.rows), 3), MOST_BARS)))
@@ -72,11 +72,13 @@ def _draw_points(evidence: Evidence, target: Target | None, ax: "Axes") -> None:
         colors = np.tile([0.7, 0.7, 0.7, 1], (len(target.classes), 1))
         colors[shown] = palette
         faint, bold = ({"c": colors[target.values[each]]} for each in (others, rows))
-    ax.scatter(*stored.T, 18 if len(stored) < 500 else 8, alpha=0.55, linewidths=0, **faint)
+    size = 18 if len(stored) < 500 else 8
+    ax.scatter(stored[:, 0], stored[:, 1], size, alpha=0.55, linewidths=0, **faint)
     for point in near[:MOST_LINES]:
         ax.plot(*np.transpose([query[0], point]), color=INK, linewidth=0.6, alpha=0.6, zorder=2)
-    dots = ax.scatter(*near.T, 46, edgecolors=INK, zorder=3, **bold)
-    star = ax.scatter(*query.T, 220, INK, marker="*", edgecolors="white", zorder=4, label="query")
+    dots = ax.scatter(near[:, 0], near[:, 1], 46, edgecolors=INK, zorder=3, **bold)
+    star = ax.scatter(query[0, 0], query[0, 1], 220, INK, marker="*", edgecolors="white", zorder=4)
+    star.set_label("query")
     legend(ax, classes, palette, [star])
     if "cmap" in bold:
         ax.figure.colorbar(dots, ax=ax, label="target")
@@ -121,7 +123,7 @@ def _draw_boundary(evidence: Evidence, ax: "Axes") -> None:
     except ValueError:  # The view holds points that the metric refuses, as beyond the poles.
         return
     if distances.min() < reach < distances.max():
-        style = {"colors": INK, "linestyles": "dashed", "linewidths": 1}
+        style: dict[str, Any] = {"colors": INK, "linestyles": "dashed", "linewidths": 1}
         ax.contour(x, y, distances.reshape(x.shape), [reach], **style)
 
 

@@ -37,14 +37,8 @@ def decision_regions(model: Neighbors, ax: "Axes | None" = None) -> "Axes":
     rows = points.sample_rows(store.n_rows)
     colors = points.coloring(target, rows)
     size = 24 if len(rows) < 500 else 6
-    dots = ax.scatter(
-        *points.coordinates(store, rows).T,
-        size,
-        edgecolors=INK,
-        linewidths=size / 60,
-        zorder=2,
-        **colors,
-    )
+    x, y = points.coordinates(store, rows).T
+    dots = ax.scatter(x, y, size, edgecolors=INK, linewidths=size / 60, zorder=2, **colors)
     if target.classes is None:
         shading = {name: colors[name] for name in ("cmap", "vmin", "vmax")} | {"alpha": 0.55}
         ax.figure.colorbar(dots, ax=ax, label="target")
