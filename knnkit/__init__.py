@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from knnkit.comparison import compare
     from knnkit.distances import distance, pairwise
+    from knnkit.matching import match
     from knnkit.metric import Metric
     from knnkit.neighbors import Neighbors
     from knnkit.registry import list_metrics, register_metric
@@ -19,6 +20,7 @@ __all__ = [
     "compare",
     "distance",
     "list_metrics",
+    "match",
     "pairwise",
     "register_metric",
 ]
@@ -31,6 +33,7 @@ _MODULES = {
     "compare": "comparison",
     "distance": "distances",
     "list_metrics": "registry",
+    "match": "matching",
     "pairwise": "distances",
     "register_metric": "registry",
 }

@@ -58,6 +58,20 @@ cdef class Collector:
         """Keep a row that `wants` has accepted. Rows come in any order, each at most once."""
         raise NotImplementedError
 
+    def offer_listed(self, Scorer scorer, offsets, rows):
+        """For an index written in Python: score a ragged list of int32 rows for each query."""
+        cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+        cdef const row_t* listed = <row_t*>address(rows)
+        cdef Py_ssize_t query, start, count
+        with nogil:
+            for query in range(self.n_queries):
+                scorer.prepare(query)
+                start = starts[query]
+                while start < starts[query + 1]:
+                    count = min(starts[query + 1] - start, <Py_ssize_t>BLOCK_ROWS)
+                    offer(scorer, self, query, listed + start, count)
+                    start += count
+
 
 cdef class Index:
     """Chooses which rows to score. This one chooses them all; subclasses skip what they can.
@@ -76,6 +90,10 @@ cdef class Index:
     def route(self, job):
         """The index to search for this job: this one, or one built and kept for such jobs."""
         return self
+
+    def bound_all(self, queries, matrix):
+        """Fill the start of each line of a float32 matrix with lower bounds, if that is quick."""
+        return False
 
     def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
         """Feed the collector with the rows in share number `part` of `n_parts`."""

@@ -31,6 +31,9 @@ class Metric(BaseEstimator):
     name: str = "Metric"
     kinds: ClassVar[tuple[str, ...]] = ()  # The kinds of record that it takes; none means any.
     releases_gil: bool = False  # Only then is it run on several threads.
+    tells_rows_apart: bool = False  # If so, identical rows are not grouped, and keep their numbers.
+    needs_labels: bool = False  # Whether it cannot be fitted without y.
+    is_exact: bool = True  # Whether a search finds the rows that its distances rank first.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -85,6 +88,21 @@ class Metric(BaseEstimator):
             end = min(np.flatnonzero(distances == distances.max()), key=texts.__getitem__)
             self.scorer(rows.take(slice(end, end + 1)), rows).fill(distances)
         return float(distances.max(initial=1, where=distances < np.inf))
+
+    def slope(self, rows: Any) -> float | None:
+        """If the rows are single numbers and distances are in proportion to gaps, the factor."""
+        return None
+
+    def left_out(self, records: Records) -> Records:
+        """The stored rows as queries for leave-one-out. See `tells_rows_apart`."""
+        return records
+
+    def explain(self, query: Any, rows: Any) -> list[Any] | None:
+        """For `Neighbors.explain`: why each of a few encoded rows is as far as it is from a query.
+
+        For each row give a short text, or a dict from column to its part of the distance.
+        """
+        return None
 
     def _checked_pairwise(self, queries: Records, rows: Records) -> np.ndarray:
         left, right = queries.to_python(), rows.to_python()

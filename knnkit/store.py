@@ -35,7 +35,7 @@ class Store:
 
     def __init__(self, metric: Metric, records: Records, y: np.ndarray | None = None) -> None:
         self.n_rows = len(records)
-        self.groups = find_groups(records)
+        self.groups = None if metric.tells_rows_apart else find_groups(records)
         self.records = records if self.groups is None else records.take(self.groups.first_rows)
         self.metric = metric
         self._derive()
@@ -75,7 +75,7 @@ class Store:
             # A stored row finds itself too, which takes one more place.
             wanted = wanted._replace(k=min(wanted.k + (queries is None), len(self.records)))
         job = Job(
-            self.records if queries is None else queries,
+            self.metric.left_out(self.records) if queries is None else queries,
             wanted,
             n_threads if self.metric.releases_gil else 1,
         )

@@ -65,7 +65,7 @@ def stack_columns(columns: list[np.ndarray], flat: bool) -> np.ndarray:
 def read_target(values: np.ndarray, strategy: Strategy, asked: bool, class_weight: Any) -> Target:
     """`asked` says whether the user named the strategy."""
     if strategy.classifies:
-        classes, numbers = _number_classes(values)
+        classes, numbers = number_classes(values)
         _check_classes(classes, asked)
         return Target(numbers, classes, _class_weights(class_weight, classes, numbers))
     if class_weight is not None:
@@ -110,7 +110,7 @@ def _check_usable(values: np.ndarray) -> None:
         )
 
 
-def _number_classes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_classes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < len(values):
         present = np.bincount(values.astype(np.intp, copy=False)) > 0  # Faster than sorting.
         return np.flatnonzero(present).astype(values.dtype), (present.cumsum() - 1)[values]

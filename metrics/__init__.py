@@ -2,16 +2,30 @@
 
 from knnkit.metrics.hamming import Hamming
 from knnkit.metrics.mixed import Gower, Mixed
+from knnkit.metrics.rerank import Rerank
 from knnkit.metrics.sets import Jaccard, Tfidf
-from knnkit.metrics.strings import Jaro, JaroWinkler, Levenshtein
+from knnkit.metrics.strings import (
+    OSA,
+    DamerauLevenshtein,
+    Indel,
+    Jaro,
+    JaroWinkler,
+    Levenshtein,
+    TokenSet,
+    TokenSort,
+)
+from knnkit.metrics.value_difference import ValueDifference
 from knnkit.metrics.vectors import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski, SqEuclidean
 
 __all__ = [
+    "OSA",
     "Chebyshev",
     "Cosine",
+    "DamerauLevenshtein",
     "Euclidean",
     "Gower",
     "Hamming",
+    "Indel",
     "Jaccard",
     "Jaro",
     "JaroWinkler",
@@ -19,6 +33,10 @@ __all__ = [
     "Manhattan",
     "Minkowski",
     "Mixed",
+    "Rerank",
     "SqEuclidean",
     "Tfidf",
+    "TokenSet",
+    "TokenSort",
+    "ValueDifference",
 ]

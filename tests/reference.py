@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 from itertools import zip_longest
 
-from rapidfuzz.distance import Jaro, JaroWinkler
+from rapidfuzz import fuzz
+from rapidfuzz.distance import OSA, DamerauLevenshtein, Indel, Jaro, JaroWinkler
 
 from knnkit.search import Wanted
 
@@ -113,6 +114,13 @@ FORMULAS = {
     "mixed": mixed,
     "sqeuclidean": lambda rows: lambda a, b: minkowski(a, b) ** 2,
     "tfidf": tfidf,
+    "damerau_levenshtein": lambda rows: DamerauLevenshtein.distance,
+    "indel": lambda rows: Indel.distance,
+    "indel(normalize=True)": lambda rows: Indel.normalized_distance,
+    "osa": lambda rows: OSA.distance,
+    "osa(normalize=True)": lambda rows: OSA.normalized_distance,
+    "token_set": lambda rows: lambda a, b: 1 - fuzz.token_set_ratio(a, b) / 100,
+    "token_sort": lambda rows: lambda a, b: 1 - fuzz.token_sort_ratio(a, b) / 100,
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from samples import MAKERS, words
 from scipy.sparse import coo_matrix
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import accuracy_score, f1_score, make_scorer
@@ -25,7 +26,6 @@ from knnkit import Metric, Neighbors, Strategy, compare, list_metrics, search
 from knnkit.comparison import trials
 from knnkit.comparison.defaults import CANDIDATES
 from knnkit.datasets import load_iris, load_penguins, load_towns
-from samples import MAKERS, words
 
 IRIS = load_iris(return_X_y=True)
 
@@ -142,7 +142,7 @@ def test_containers_do_not_matter():
     for records in [frame, pl.DataFrame(X), X.tolist(), iter(X.tolist()), frame.to_dict("records")]:
         result = compare(records, pd.Series(y, frame.index), **options)
         assert result.cv_results_["mean_test_score"].tolist() == expected
-    flags = X > X.mean(axis=0)
+    flags = X.mean(axis=0) < X
     scores = [compare(each, y, ["jaccard"]).best_score_ for each in (flags, coo_matrix(flags))]
     assert scores[0] == scores[1]
 

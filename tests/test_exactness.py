@@ -11,7 +11,11 @@ from knnkit.registry import make_metric
 
 N_ROWS, N_QUERIES, K = 700, 24, 6
 
-METRICS = sorted({*list_metrics(), *(name for name in reference.FORMULAS if "(" in name)})
+# Those that are inexact, or learn from labels, have tests of their own.
+PLAIN = {
+    name for name in list_metrics() if (m := make_metric(name)).is_exact and not m.needs_labels
+}
+METRICS = sorted(PLAIN | set(reference.FORMULAS))
 CASES = [
     pytest.param(metric, make, id=f"{metric}-{name}")
     for metric in METRICS
@@ -27,7 +31,7 @@ def sample(make):
 
 
 def test_every_built_in_metric_has_a_formula():
-    assert set(list_metrics()) <= set(reference.FORMULAS)
+    assert set(reference.FORMULAS) >= PLAIN
 
 
 @pytest.mark.parametrize(("metric", "make"), CASES)

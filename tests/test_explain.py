@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from samples import MAKERS
 from scipy.sparse import csr_matrix
 
 from knnkit import Neighbors, pairwise
 from knnkit.datasets import load_penguins
-from samples import MAKERS
 
 SAMPLES = {f"{kind}/{name}": make for kind in MAKERS for name, make in MAKERS[kind].items()}
 

@@ -7,11 +7,16 @@ from reference import share_scored
 from samples import towns, words
 
 from knnkit import Neighbors, pairwise
+from knnkit.registry import make_metric
 
 METRICS = [
     "levenshtein",
     "levenshtein(normalize=True)",
     "levenshtein(normalize=True, weights=(3, 1, 2))",
+    "damerau_levenshtein",
+    "osa(normalize=True)",
+    "indel",
+    "token_sort",
     "jaro",
     "jaro_winkler",
     "jaro_winkler(prefix_weight=0.4)",
@@ -69,7 +74,7 @@ def test_wide_rows_of_bits(density, simd_level):
     assert_array_equal(distances, np.sort((bits[:20, None] != bits[20:]).sum(axis=2))[:, :5])
 
 
-@pytest.mark.parametrize("metric", ["levenshtein", "jaro", "jaro_winkler", "hamming"])
+@pytest.mark.parametrize("metric", ["levenshtein", "indel", "jaro", "jaro_winkler", "hamming"])
 @pytest.mark.parametrize("shape", ["towns", "large alphabet", "dna", "sentences"])
 def test_few_rows_are_scored(metric, shape, simd_level):
     if shape == "towns":
@@ -77,3 +82,17 @@ def test_few_rows_are_scored(metric, shape, simd_level):
     else:
         records = words(np.random.default_rng(3), 3000, *SHAPES[shape])
     assert share_scored(Neighbors(metric).fit(records[20:]), records[:20]) < 0.06
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", [name for name in METRICS if "hamming" not in name])
+def test_bounds_on_every_pair_are_valid(name, shape, simd_level):
+    rng = np.random.default_rng(4)
+    rows = words(rng, 150 if SHAPES[shape][1] < 100 else 40, *SHAPES[shape])
+    queries = [mutated(rng, row, SHAPES[shape][0]) for row in rows[:6]] + ["", "Ω"]
+    metric, bounds = make_metric(name), np.empty((len(queries), len(rows)), np.float32)
+    stored, asked = (metric.encode(metric.read(texts)) for texts in (rows, queries))
+    assert metric.index(stored, "auto").bound_all(asked, bounds)
+    distances = pairwise(queries, rows, name)
+    assert (bounds <= distances.astype(np.float32)).all()
+    assert bounds.sum() > 0.3 * distances.sum()

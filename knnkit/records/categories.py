@@ -9,6 +9,8 @@ from scipy.sparse import issparse
 from knnkit._groups import number_objects, number_rows
 from knnkit.records.base import Records
 from knnkit.records.cells import is_missing, place, show
+from knnkit.records.kinds import kind_of
+from knnkit.records.strings import Strings
 from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_width
 
 Vocabulary = dict[Hashable, int]
@@ -78,6 +80,13 @@ class Categories(Records):
     @property
     def n_columns(self) -> int:
         return self.codes.shape[1]
+
+
+def read_positions(X: Any) -> Records:
+    """Records to compare position by position: strings as they are, and else categories."""
+    table = as_table(X)
+    is_text = (table is None or len(table.labels) == 1) and kind_of(X) == "strings"
+    return (Strings if is_text else Categories).read(X)
 
 
 def _table(X: Any) -> Table:

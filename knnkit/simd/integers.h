@@ -48,6 +48,7 @@ DEFINE_LOGIC(u64v_odd, a ^ b ^ c)
 DEFINE_LOGIC(u64v_majority, (a & b) | ((a ^ b) & c))
 DEFINE_LOGIC(u64v_either, a | b | c)
 DEFINE_LOGIC(u64v_or_neither, a | ~(b | c))
+DEFINE_LOGIC(u64v_either_unless, (a | b) & ~c)
 DEFINE_LOGIC(u64v_unless_both, a & ~(b & c))
 
 PRIMITIVE int u64v_any(u64v a) {

@@ -33,6 +33,7 @@ cdef extern from "knnkit/simd/integers.h" nogil:
     u64v u64v_majority(u64v a, u64v b, u64v c)
     u64v u64v_either(u64v a, u64v b, u64v c)
     u64v u64v_or_neither(u64v a, u64v b, u64v c)
+    u64v u64v_either_unless(u64v a, u64v b, u64v c)
     u64v u64v_unless_both(u64v a, u64v b, u64v c)
     bint u64v_any(u64v a)
     uint64_t u8v_at_most_bits(u8v a, u8v b)

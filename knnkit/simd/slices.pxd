@@ -1,7 +1,8 @@
 # Bit-sliced arithmetic. A vector is a bitmap with one bit for each row of a tile, and a number
 # for each row is an array of such bitmaps, its planes: plane b holds bit b of every row's number.
 
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from knnkit._core cimport Collector, Scorer, offer, row_t, wants
 from knnkit.simd.integers cimport (
@@ -139,6 +140,21 @@ cdef inline Py_ssize_t sum_at(const u64v* sums, Py_ssize_t n_planes, int place) 
     for plane in range(n_planes):
         total |= (words[plane * TILE_WORDS] >> place % 64 & 1) << plane
     return total
+
+
+cdef inline void unpack(const u64v* sums, Py_ssize_t n_planes, int32_t* numbers) noexcept nogil:
+    """Write out every row's sum, in a loop that the compiler turns into vector code."""
+    cdef uint32_t words[2 * TILE_WORDS]
+    cdef uint32_t bits[32]
+    cdef Py_ssize_t plane, word, i
+    for i in range(32):
+        bits[i] = 1U << i
+    memset(numbers, 0, TILE_ROWS * sizeof(int32_t))
+    for plane in range(n_planes):
+        memcpy(words, sums + plane, VECTOR_BYTES)
+        for word in range(2 * TILE_WORDS):
+            for i in range(32):
+                numbers[32 * word + i] |= -<int32_t>(words[word] & bits[i] != 0) & 1 << plane
 
 
 cdef inline Py_ssize_t list_places(u64v marked, int32_t* places) noexcept nogil:

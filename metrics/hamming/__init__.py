@@ -6,9 +6,8 @@ import numpy as np
 
 from knnkit._core import Index, Scorer
 from knnkit.metric import Metric
-from knnkit.records import Records, Strings, kind_of
-from knnkit.records.categories import Categories
-from knnkit.records.tables import as_table
+from knnkit.records import Records, Strings
+from knnkit.records.categories import Categories, read_positions
 from knnkit.registry import register_metric
 from knnkit.simd import kernel
 
@@ -30,9 +29,7 @@ class Hamming(Metric):
         self.require_flags("normalize")
 
     def read(self, X: Any) -> Records:
-        table = as_table(X)
-        is_text = (table is None or len(table.labels) == 1) and kind_of(X) == "strings"
-        return (Strings if is_text else Categories).read(X)
+        return read_positions(X)
 
     def encode(self, records: Any, stored: Any = None) -> Strings:
         """A row of categories is the string of their codes."""

@@ -8,7 +8,15 @@ cimport cython
 
 from knnkit._core cimport offer, wants
 from knnkit.simd.integers cimport u64v_unless_both
-from knnkit.simd.slices cimport add_one, count_up, list_places, planes_for, sum_at, take_least
+from knnkit.simd.slices cimport (
+    add_one,
+    count_up,
+    list_places,
+    planes_for,
+    sum_at,
+    take_least,
+    unpack,
+)
 
 include "_tiles.pxi"
 
@@ -43,15 +51,15 @@ cdef class JaroScreen(Screen):
         Py_ssize_t transpositions,
         Py_ssize_t prefix,
     ) noexcept nogil:
-        """Jaro-Winkler's formula. It falls as matches and the prefix grow, and rises with the rest."""
+        """Jaro-Winkler. It falls as matches and the prefix grow, and rises with the others."""
         if matches == 0:
             return m > 0 or n > 0
-        cdef double similarity = matches * <double>(m + n) / (<double>m * n) + 1
-        if transpositions:
-            similarity -= <double>transpositions / matches
-        similarity = similarity * (1.0 / 3) + MARGIN
-        if similarity > 0.7:
-            similarity += prefix * self.prefix_weight * max(1 - similarity, 0)
+        cdef double found = matches, lengths = <double>m * n
+        # The mean of found / m, found / n and (found - transpositions) / found, in one division.
+        cdef double similarity = MARGIN + (
+            (found * found * (m + n) + (found - transpositions) * lengths) / (3 * lengths * found)
+        )
+        similarity += prefix * (similarity > 0.7) * self.prefix_weight * max(1 - similarity, 0)
         return max(1 - similarity, 0)
 
     cdef int visit(
@@ -63,24 +71,45 @@ cdef class JaroScreen(Screen):
         Collector collector,
     ) except -1 nogil:
         cdef Py_ssize_t m = query.length, prefix = LONGEST_PREFIX
-        cdef bint screens = tile.lines != NULL and m <= LONGEST
         cdef u64v sharing[LONGEST_PREFIX + 2]  # The rows that share at least so long a prefix.
-        if screens:
+        if screens(tile, query):
             prefix = self.compare_prefixes(tile, query, scratch, sharing)
         # At best, all of the shorter string matches, in a row as near the query's length as any.
         cdef Py_ssize_t n = min(max(m, tile.shortest), tile.longest)
         cdef double lower = self.least_distance(m, n, min(m, n), 0, prefix)
         if lower > bound(collector, query.number):
             return 0
-        if not screens:
+        if not screens(tile, query):
             return offer_marked(
                 tile.rows[0], tile.first, self.order, lower, scorer, collector, query.number
             )
-        cdef Matching matching = Matching(
-            scratch, scratch + m + GROUP, scratch + m + GROUP + tile.longest
-        )
-        self.match_letters(tile, query, matching)
+        cdef Matching matching = self.match_letters(tile, query, scratch)
         return self.offer_by_matches(tile, query, matching, sharing, prefix, scorer, collector)
+
+    cdef void bound_tile(
+        self, const Tile* tile, const Query* query, u64v* scratch, float* lower
+    ) noexcept nogil:
+        cdef Py_ssize_t m = query.length, n_planes = planes_for(m), place
+        cdef u64v sums[MOST_PLANES]
+        cdef u64v sharing[LONGEST_PREFIX + 1 + GROUP]
+        cdef int32_t prefixes[TILE_ROWS]
+        cdef int32_t unmatched[TILE_ROWS]
+        cdef int32_t mismatches[TILE_ROWS]
+        count_up(sums, 3, sharing + 1, self.compare_prefixes(tile, query, scratch, sharing))
+        unpack(sums, 3, prefixes)
+        cdef Matching matching = self.match_letters(tile, query, scratch)
+        count_up(sums, n_planes, matching.query_unmatched, m)
+        unpack(sums, n_planes, unmatched)
+        self.count_mismatches(tile, query, matching, sums, n_planes)
+        unpack(sums, n_planes, mismatches)
+        for place in range(tile.count):
+            lower[place] = self.least_distance(
+                m,
+                self.length_at(tile, place),
+                m - unmatched[place],
+                mismatches[place] // 2,
+                prefixes[place],
+            )
 
     cdef inline Py_ssize_t compare_prefixes(
         self, const Tile* tile, const Query* query, u64v* spare, u64v* sharing
@@ -96,11 +125,12 @@ cdef class JaroScreen(Screen):
         sharing[most + 1] = all_if(False)
         return most
 
-    cdef inline void match_letters(
-        self, const Tile* tile, const Query* query, Matching matching
+    cdef inline Matching match_letters(
+        self, const Tile* tile, const Query* query, u64v* scratch
     ) noexcept nogil:
         """Each of the query's letters takes the first equal, unmatched one within the window."""
         cdef Py_ssize_t m = query.length, n = tile.longest, done = 0, height, start, stop, i
+        cdef Matching matching = Matching(scratch, scratch + m + GROUP, scratch + m + GROUP + n)
         cdef Py_ssize_t window = max(max(m, n) // 2 - 1, 0)
         cdef Py_ssize_t narrowest = max(max(m, tile.shortest) // 2 - 1, 0)
         cdef u64v* reaches = matching.spare + STRIP * n + window + STRIP  # By offset, either way.
@@ -123,6 +153,7 @@ cdef class JaroScreen(Screen):
             else:
                 match_strip(matching, done, lines, reaches, height, start, stop)
             done += height
+        return matching
 
     cdef int offer_by_matches(
         self,
@@ -136,7 +167,7 @@ cdef class JaroScreen(Screen):
     ) except -1 nogil:
         """Offer rows by falling prefix and matches, for as long as they may be wanted."""
         cdef Py_ssize_t m = query.length, n_planes = planes_for(m), n_scored = 0
-        cdef Py_ssize_t prefix, matches, n, i
+        cdef Py_ssize_t prefix, matches, i
         cdef u64v unmatched[MOST_PLANES]
         cdef u64v mismatches[MOST_PLANES]
         cdef u64v left, best
@@ -153,10 +184,9 @@ cdef class JaroScreen(Screen):
                     break
                 for i in range(list_places(best, places)):
                     row = self.order[tile.first + places[i]]
-                    n = tile.longest if tile.shortest == tile.longest else text_at(&self.rows, row).length
                     lower = self.least_distance(
                         m,
-                        n,
+                        self.length_at(tile, places[i]),
                         matches,
                         sum_at(mismatches, n_planes, places[i]) // 2 if n_scored > CROWD else 0,
                         prefix,
@@ -171,7 +201,12 @@ cdef class JaroScreen(Screen):
         return 0
 
     cdef void count_mismatches(
-        self, const Tile* tile, const Query* query, Matching matching, u64v* sums, Py_ssize_t n_planes
+        self,
+        const Tile* tile,
+        const Query* query,
+        Matching matching,
+        u64v* sums,
+        Py_ssize_t n_planes,
     ) noexcept nogil:
         """Where the two strings' matched letters differ, in order: two for each transposition."""
         cdef Py_ssize_t m = query.length, n = tile.longest, bit, i

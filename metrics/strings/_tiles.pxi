@@ -6,6 +6,7 @@
 # rare letter is worked out when a query needs it.
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memset
 
 from knnkit._core cimport Collector, Index, Scorer, address, bound, row_t
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
@@ -31,6 +32,7 @@ cdef struct Tile:
     u64v* rows  # The bitmap of the places that are taken.
     u64v* lines  # NULL where the screen does not pay.
     Py_ssize_t first  # Where its rows start in the sorted order.
+    Py_ssize_t count
     Py_ssize_t shortest
     Py_ssize_t longest
 
@@ -42,7 +44,7 @@ cdef struct Query:
 
 
 cdef class Screen(Index):
-    """A subclass defines `visit`, and how many lines of scratch that takes."""
+    """A subclass defines `visit` and `bound_tile`, and says how many lines of scratch that takes."""
 
     cdef object owners, codes_of_letters, tile_keys
     cdef Py_ssize_t n_common, n_code_bits, n_tiles, longest_screened, n_scratch_lines
@@ -75,30 +77,41 @@ cdef class Screen(Index):
         """Offer the rows of the tile that the query may want."""
         raise NotImplementedError
 
+    cdef void bound_tile(
+        self, const Tile* tile, const Query* query, u64v* scratch, float* lower
+    ) noexcept nogil:
+        """Write a lower bound for each place of a tile that `screens` accepts."""
+
     def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
-        cdef Py_ssize_t n_queries = collector.n_queries, start = 0, i
-        keys = self.sorted_keys(queries)
-        homes = self.tile_keys.searchsorted(keys)
-        codes = self.codes_of_letters.take(queries.letters, mode="clip")
-        listed = np.empty(n_queries * sizeof(Query), np.uint8)
-        cdef Query* batch = <Query*>address(listed)
-        cdef const int64_t* key = <int64_t*>address(keys)
-        cdef const Py_ssize_t* home = <Py_ssize_t*>address(homes)
-        cdef const int32_t* first_code = <int32_t*>address(codes)
-        cdef const Py_ssize_t* offsets = <Py_ssize_t*>address(queries.offsets)
-        cdef Py_ssize_t number, length, longest = self.longest_screened
-        for i in range(n_queries):
-            number = key[i] & (1LL << ROW_BITS) - 1
-            length = offsets[number + 1] - offsets[number]
-            batch[i] = Query(first_code + offsets[number], length, number, home[i])
-            longest = max(longest, min(length, <Py_ssize_t>LONGEST))
-        room = aligned_zeros(self.n_scratch_lines * (longest + GROUP) * TILE_WORDS, np.uint64)
-        cdef u64v* scratch = <u64v*>address(room)
+        cdef Batch batch = Batch(self, queries)
+        cdef Py_ssize_t start = 0, count
         with nogil:
-            while start < n_queries:
-                i = min(n_queries - start, <Py_ssize_t>QUERIES_AT_ONCE)
-                self.visit_all(batch + start, i, part, n_parts, scratch, scorer, collector)
-                start += i
+            while start < batch.count:
+                count = min(batch.count - start, <Py_ssize_t>QUERIES_AT_ONCE)
+                self.visit_all(
+                    batch.queries + start, count, part, n_parts, batch.scratch, scorer, collector
+                )
+                start += count
+
+    def bound_all(self, queries, matrix):
+        cdef Batch batch = Batch(self, queries)
+        cdef float* bounds = <float*>address(matrix)
+        cdef Py_ssize_t width = matrix.shape[1], number, i, place
+        cdef float lower[TILE_ROWS]
+        cdef const Tile* tile
+        cdef const Query* query
+        with nogil:
+            for i in range(batch.count):
+                query = batch.queries + i
+                for number in range(self.n_tiles):
+                    tile = self.tiles + number
+                    if screens(tile, query):
+                        self.bound_tile(tile, query, batch.scratch, lower)
+                    else:
+                        memset(lower, 0, sizeof(lower))
+                    for place in range(tile.count):
+                        bounds[query.number * width + self.order[tile.first + place]] = lower[place]
+        return True
 
     cdef int visit_all(
         self,
@@ -186,6 +199,11 @@ cdef class Screen(Index):
         keys.sort()
         return keys
 
+    cdef inline Py_ssize_t length_at(self, const Tile* tile, Py_ssize_t place) noexcept nogil:
+        if tile.shortest == tile.longest:
+            return tile.longest
+        return self.sorted_row(tile.first + place).length
+
     cdef inline Text sorted_row(self, Py_ssize_t place) noexcept nogil:
         return text_at(&self.rows, self.order[place])
 
@@ -208,14 +226,14 @@ cdef class Screen(Index):
         places = []
         for number in range(self.n_tiles):
             tile, stop = self.tiles + number, starts[number + 1]
-            tile.first = starts[number]
+            tile.first, tile.count = starts[number], stop - starts[number]
             tile.shortest = self.sorted_row(tile.first).length
             tile.longest = self.sorted_row(stop - 1).length
             if tile.longest > LONGEST:  # Keys do not tell the very longest apart.
                 for place in range(tile.first, stop):
                     tile.shortest = min(tile.shortest, self.sorted_row(place).length)
                     tile.longest = max(tile.longest, self.sorted_row(place).length)
-            pays = stop - tile.first >= FEWEST_ROWS and 0 < tile.longest <= LONGEST
+            pays = tile.count >= FEWEST_ROWS and 0 < tile.longest <= LONGEST
             places.append((size, pays))
             size += 1 + pays * n_lines * tile.longest
         bitmaps = aligned_zeros(size * TILE_WORDS, np.uint64)
@@ -227,15 +245,15 @@ cdef class Screen(Index):
             if pays:
                 tile.lines = tile.rows + 1
                 self.longest_screened = tile.longest
-            self.fill_tile(tile, starts[number + 1] - tile.first, codes)
+            self.fill_tile(tile, codes)
         return bitmaps
 
-    cdef void fill_tile(self, Tile* tile, Py_ssize_t count, const int32_t* codes) noexcept nogil:
+    cdef void fill_tile(self, Tile* tile, const int32_t* codes) noexcept nogil:
         cdef Py_ssize_t n = tile.longest, place, position, bit, code
         cdef uint64_t* words
         cdef uint64_t mark
         cdef Text text
-        for place in range(count):
+        for place in range(tile.count):
             mark = 1ULL << place % 64
             (<uint64_t*>tile.rows)[place // 64] |= mark
             if tile.lines == NULL:
@@ -258,6 +276,40 @@ cdef class Screen(Index):
                 if code >> bit & 1:
                     merge_line(bits + bit * n, tile.lines + code * n, n)
             merge_line(tile.lines, bits + bit * n, n)  # No letter's code is 0.
+
+
+cdef class Batch:
+    """Queries in the order of the stored rows, and scratch for one thread to screen them in."""
+
+    cdef object owners
+    cdef Py_ssize_t count
+    cdef Query* queries
+    cdef u64v* scratch
+
+    def __init__(self, Screen screen, queries):
+        self.count = len(queries)
+        keys = screen.sorted_keys(queries)
+        homes = screen.tile_keys.searchsorted(keys)
+        codes = screen.codes_of_letters.take(queries.letters, mode="clip")
+        listed = np.empty(self.count * sizeof(Query), np.uint8)
+        self.queries = <Query*>address(listed)
+        cdef const int64_t* key = <int64_t*>address(keys)
+        cdef const Py_ssize_t* home = <Py_ssize_t*>address(homes)
+        cdef const int32_t* first_code = <int32_t*>address(codes)
+        cdef const Py_ssize_t* offsets = <Py_ssize_t*>address(queries.offsets)
+        cdef Py_ssize_t i, number, length, longest = screen.longest_screened
+        for i in range(self.count):
+            number = key[i] & (1LL << ROW_BITS) - 1
+            length = offsets[number + 1] - offsets[number]
+            self.queries[i] = Query(first_code + offsets[number], length, number, home[i])
+            longest = max(longest, min(length, <Py_ssize_t>LONGEST))
+        room = aligned_zeros(screen.n_scratch_lines * (longest + GROUP) * TILE_WORDS, np.uint64)
+        self.scratch = <u64v*>address(room)
+        self.owners = codes, listed, room
+
+
+cdef inline bint screens(const Tile* tile, const Query* query) noexcept nogil:
+    return tile.lines != NULL and query.length <= LONGEST
 
 
 cdef inline void merge_line(u64v* line, const u64v* other, Py_ssize_t length) noexcept nogil:

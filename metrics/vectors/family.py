@@ -100,6 +100,11 @@ class Norm(VectorMetric):
         self.scorer(Vectors(low), Vectors(high)).fill(diagonal)
         return float(diagonal[0, 0])
 
+    def slope(self, rows: Vectors) -> float | None:
+        if not (isinstance(rows, Vectors) and rows.n_columns == 1 and self.takes_root):
+            return None
+        return 1 if self.scales_ is None else 1 / float(self.scales_[0])
+
 
 @register_metric("euclidean", aliases=["l2"])
 class Euclidean(Norm):

@@ -1,0 +1,218 @@
+"""A metric for each column, and their weighted mean."""
+
+from collections.abc import Hashable, Mapping
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+
+from knnkit._core import Index, Scorer
+from knnkit.auto import is_auto, metric_for
+from knnkit.metric import FunctionMetric, Metric, is_number
+from knnkit.metrics.mixed._scorer import MixedScorer
+from knnkit.metrics.mixed.index import MixedIndex, find_axes
+from knnkit.records import Records
+from knnkit.records.cells import find_missing, show
+from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds, require_table
+from knnkit.records.kinds import column_kind, is_free_text
+from knnkit.records.tables import Table
+from knnkit.registry import make_metric, register_metric
+
+_METRIC_FOR = {"number": "manhattan", "date": "manhattan", "set": "jaccard", "list": "jaccard"}
+
+
+@register_metric("mixed")
+class Mixed(Metric):
+    """The weighted mean of one distance in [0, 1] for each column.
+
+    `fields` maps a column, or a tuple of columns, to its metric; without it every column is
+    used. `weights` maps some of them to weights other than 1, or is "learn" to fit them to the
+    labels. A missing value is at 1 from everything, or with `missing="skip"` is left out.
+    """
+
+    kinds = ("mixed",)
+    metrics_: dict[Hashable, Metric]
+
+    def __init__(
+        self,
+        fields: Mapping[Any, Any] | None = None,
+        weights: Mapping[Any, float] | str | None = None,
+        missing: str = "differ",
+    ) -> None:
+        self.fields, self.weights, self.missing = fields, weights, missing
+
+    @property
+    def releases_gil(self) -> bool:  # type: ignore[override]
+        return all(metric.releases_gil for metric in self.metrics_.values())
+
+    @property
+    def tells_rows_apart(self) -> bool:  # type: ignore[override]
+        return any(metric.tells_rows_apart for metric in self.metrics_.values())
+
+    @property
+    def missing_term(self) -> float:
+        """What a missing value adds to the sum, for each unit of its column's weight."""
+        return 0 if self.missing == "skip" else 1
+
+    @property
+    def _learns(self) -> bool:
+        return isinstance(self.weights, str) and self.weights == "learn"
+
+    def check_options(self) -> None:
+        has_fields = self.fields is None or (isinstance(self.fields, Mapping) and self.fields)
+        self.require("fields", bool(has_fields), "a dict from one or more columns to their metrics")
+        weights = {} if self.weights is None or self._learns else self.weights
+        self.require(
+            "weights",
+            isinstance(weights, Mapping)
+            and all(is_number(weight) and 0 <= weight < inf for weight in weights.values()),
+            'a dict from column to a weight of zero or more, or "learn"',
+        )
+        self.require("missing", self.missing in ("differ", "skip"), '"differ" or "skip"')
+
+    def read(self, X: Any) -> Fields:
+        table = require_table(X)
+        chosen = self.fields or dict.fromkeys(table.labels, "auto")
+        self.metrics_, fields = {}, []
+        for key, specification in chosen.items():
+            labels = key if isinstance(key, tuple) and key not in table.labels else (key,)
+            table.require(labels)
+            self.metrics_[key] = metric = _field_metric(table, labels, specification)
+            fields.append(_field(labels, metric))
+        self.weights_ = self._field_weights()
+        return Fields.from_table(table, fields, [metric.read for metric in self.metrics_.values()])
+
+    def encode(self, records: Any, stored: Any = None) -> Fields:
+        values = [
+            None if each is None else metric.encode(each, stored and stored.values[j])
+            for j, (metric, each) in enumerate(
+                zip(self.metrics_.values(), records.values, strict=True)
+            )
+        ]
+        return Fields(records.fields, values, records.codes, records.width)
+
+    def fit(self, X: Fields, y: np.ndarray | None = None) -> Self:
+        spans, costs = [], []
+        for metric, values, codes in zip(self.metrics_.values(), X.values, X.codes.T, strict=True):
+            present = codes != MISSING
+            if values is not None:
+                metric.fit(values.take(codes[present]), None if y is None else y[present])
+            spans.append(1 if values is None else metric.span(values))
+            costs.append(0 if values is None else _cost_per_row(metric, values))
+        self.spans_, self.costs_ = np.array(spans, np.float64), np.array(costs, np.float64)
+        if self._learns:
+            from knnkit.metrics.mixed.learning import learn_weights  # It loads SciPy's optimisers.
+
+            if y is None:
+                raise ValueError('Mixed(weights="learn") learns from labels. Pass y to fit.')
+            self.weights_ = learn_weights(self, X, y)
+        return self
+
+    def scorer(self, queries: Fields, rows: Fields) -> Scorer:
+        return self._scorer(queries, rows, self.weights_)
+
+    def terms(self, queries: Fields, rows: Fields, dtype: type = np.float64) -> np.ndarray:
+        """Each field's distance in [0, 1], as an array of fields by queries by rows."""
+        terms: np.ndarray = np.empty((len(self.metrics_), len(queries), len(rows)), dtype)
+        matrix = np.empty(terms.shape[1:])
+        for field, alone in enumerate(np.eye(len(terms))):
+            self._scorer(queries, rows, alone).fill(matrix)
+            terms[field] = matrix
+        return terms
+
+    def _scorer(self, queries: Fields, rows: Fields, weights: np.ndarray) -> Scorer:
+        scorers = [
+            None if ours is None or theirs is None else metric.scorer(ours, theirs)
+            for metric, ours, theirs in zip(
+                self.metrics_.values(), queries.values, rows.values, strict=True
+            )
+        ]
+        used = np.flatnonzero(weights)
+        order = used[np.argsort(self.costs_[used] / weights[used], kind="stable")]
+        skips = self.missing == "skip"
+        return MixedScorer(scorers, queries.codes, rows.codes, weights, self.spans_, order, skips)
+
+    def index(self, rows: Fields, algorithm: str) -> Index:
+        axes = [] if algorithm == "brute" else find_axes(self, rows)
+        if not axes:
+            return Index(len(rows), len(rows) * self.costs_.sum())
+        return MixedIndex(self, rows, axes)
+
+    def left_out(self, records: Any) -> Fields:
+        values, codes = list(records.values), records.codes.copy()
+        for field, metric in enumerate(self.metrics_.values()):
+            if metric.tells_rows_apart and values[field] is not None:
+                present = codes[:, field] != MISSING
+                values[field] = metric.left_out(values[field].take(codes[present, field]))
+                codes[present, field] = np.arange(present.sum())
+        return Fields(records.fields, values, codes, records.width)
+
+    def explain(self, query: Fields, rows: Fields) -> list[dict[Hashable, float]]:
+        """What each column adds to each row's distance."""
+        weights = np.tile(self.weights_, (len(rows), 1))
+        if self.missing == "skip":
+            weights[(rows.codes == MISSING) | (query.codes == MISSING)] = 0
+        totals = weights.sum(axis=1, keepdims=True)
+        parts = weights * self.terms(query, rows)[:, 0].T
+        shares = np.divide(parts, totals, out=np.zeros_like(parts), where=totals > 0)
+        return [dict(zip(self.metrics_, row, strict=True)) for row in shares.tolist()]
+
+    def span(self, rows: Fields) -> float:
+        return 1
+
+    def __repr__(self) -> str:
+        fields = getattr(self, "metrics_", None) or self.fields
+        options = {"fields": fields, "weights": self.weights}
+        if type(self) is Mixed and self.missing != "differ":
+            options["missing"] = self.missing  # type: ignore[assignment]
+        shown = ", ".join(f"{name}={value!r}" for name, value in options.items() if value)
+        return f"{type(self).__name__}({shown})"
+
+    def _field_weights(self) -> np.ndarray:
+        given = self.weights if isinstance(self.weights, Mapping) else {}
+        unknown = [key for key in given if key not in self.metrics_]
+        self.require("weights", not unknown, f"weights only for {show(list(self.metrics_))}")
+        weights = np.array([given.get(key, 1) for key in self.metrics_], np.float64)
+        self.require("weights", bool(weights.any()), "at least one column a weight above zero")
+        return weights
+
+
+@register_metric("gower")
+class Gower(Mixed):
+    """The mean over the columns that both records have, and 1 if there are none."""
+
+    missing = "skip"
+
+    def __init__(
+        self,
+        fields: Mapping[Any, Any] | None = None,
+        weights: Mapping[Any, float] | str | None = None,
+    ) -> None:
+        self.fields, self.weights = fields, weights
+
+
+def _cost_per_row(metric: Metric, values: Records) -> float:
+    """Rough nanoseconds, by which cheap fields are scored first."""
+    return 5 + values.nbytes / len(values) if metric.releases_gil else 1000
+
+
+def _field_metric(table: Table, labels: tuple[Hashable, ...], specification: Any) -> Metric:
+    if not is_auto(specification):
+        return make_metric(specification).as_field()
+    if len(labels) > 1:
+        return metric_for(table.select(list(labels)), "auto").as_field()
+    kind = column_kind(table, labels[0])
+    if kind == "text" and is_free_text(table, labels[0]):
+        column = table.column(labels[0])
+        return metric_for(column[~find_missing(column)], "auto").as_field()
+    return make_metric(_METRIC_FOR.get(kind, "hamming")).as_field()
+
+
+def _field(labels: tuple[Hashable, ...], metric: Metric) -> Field:
+    if isinstance(metric, FunctionMetric):
+        return Field(labels, as_cells=len(labels) == 1)
+    if "categories" in metric.kinds or not metric.kinds:
+        return Field(labels)
+    if "vectors" in metric.kinds:
+        return Field(labels, microseconds)
+    return Field(labels, digits if "strings" in metric.kinds and len(labels) == 1 else None)

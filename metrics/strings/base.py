@@ -1,0 +1,77 @@
+"""What the metrics on strings share."""
+
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+from knnkit._core import Index
+from knnkit.metric import Metric
+from knnkit.metrics.strings.explain import list_edits
+from knnkit.records import Strings
+from knnkit.records.cells import show
+
+Processor = Callable[[str], str]
+
+
+class StringMetric(Metric):
+    """A metric on strings, which are first processed, case-folded and stripped of accents."""
+
+    kinds = ("strings",)
+    releases_gil = True
+
+    def __init__(
+        self,
+        *,
+        ignore_case: bool = False,
+        strip_accents: bool = False,
+        processor: Processor | None = None,
+    ) -> None:
+        self.ignore_case, self.strip_accents, self.processor = ignore_case, strip_accents, processor
+
+    def check_options(self) -> None:
+        self.require_flags("ignore_case", "strip_accents")
+        is_function = self.processor is None or callable(self.processor)
+        self.require("processor", is_function, "a function from a string to a string")
+
+    def read(self, X: Any) -> Strings:
+        return Strings.read(X)
+
+    def encode(self, records: Any, stored: Any = None) -> Strings:
+        if not (self.processor or self.ignore_case or self.strip_accents):
+            return records  # type: ignore[no-any-return]
+        texts = records.to_python()
+        if self.processor:
+            texts = [self._processed(self.processor, text) for text in texts]
+        if self.ignore_case:
+            texts = [text.casefold() for text in texts]
+        if self.strip_accents:
+            texts = [text if text.isascii() else _without_accents(text) for text in texts]
+        return Strings.read(texts)
+
+    def index(self, rows: Strings, algorithm: str) -> Index:
+        screen = None if algorithm == "brute" else self.screen(rows)
+        return screen or Index(len(rows), 10 * len(rows) + 2 * len(rows.letters))
+
+    def screen(self, rows: Strings) -> Index | None:
+        """An index that rules most rows out by a lower bound, if the options allow one."""
+        return None
+
+    def span(self, rows: Strings) -> float:
+        return 1
+
+    def explain(self, query: Strings, rows: Strings) -> list[str]:
+        return list_edits(query, rows)
+
+    def _processed(self, processor: Processor, text: str) -> str:
+        result = processor(text)
+        if not isinstance(result, str):
+            raise TypeError(
+                f"The processor of the metric {self.name} turned {show(text)} into "
+                f"{show(result)}. Return a string."
+            )
+        return result
+
+
+def _without_accents(text: str) -> str:
+    # Only the marks shared by Latin, Greek and Cyrillic: those of other scripts are vowels.
+    return "".join(c for c in unicodedata.normalize("NFD", text) if not "\u0300" <= c <= "\u036f")

@@ -1,0 +1,84 @@
+"""The search of mixed records, and learnt column weights."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from reference import share_scored
+from samples import towns
+
+from knnkit import Neighbors
+from knnkit.metrics import Mixed
+
+
+def people(n, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "town": rng.choice(towns()[0], n),
+            "street": rng.choice(towns()[0], n),
+            "income": rng.lognormal(10, 2, n),
+            "born": 1.7e15 + rng.integers(80, size=n),
+            "job": rng.choice(list("abcdefg"), n),
+            "same": 7,
+            "x": rng.integers(9, size=n),
+            "y": rng.integers(9, size=n),
+        }
+    )
+    return frame.mask(rng.random(frame.shape) < 0.05)
+
+
+FIELDS = {
+    "town": "jaro_winkler",
+    "street": "osa",
+    "income": "euclidean(scale='standard')",
+    "born": "manhattan",
+    "job": "hamming",
+    "same": "manhattan",
+    ("x", "y"): "chebyshev",
+}
+
+
+@pytest.mark.parametrize("missing", ["differ", "skip"])
+@pytest.mark.parametrize("weights", [None, {"town": 0, "income": 1e6, "job": 1e-3}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        None,
+        FIELDS,
+        {"job": lambda a, b: abs(ord(a) - ord(b)), "town": "jaro", "income": "sqeuclidean"},
+    ],
+)
+def test_the_tree_finds_what_a_scan_finds(fields, weights, missing):
+    rows, queries = people(900), pd.concat([people(20, 1), people(900)[:5]])
+    queries.iloc[0] = None
+    queries.iloc[1:3, 2] = [-1e9, 1e12]
+    model = Neighbors(Mixed(fields, weights, missing), 7).fit(rows)
+    found = model.kneighbors(queries)
+    assert_array_equal(found, model.set_params(algorithm="brute").kneighbors(queries))
+
+
+@pytest.mark.parametrize(
+    "fields", [FIELDS, ["town", "street"], ["income", "born", "job", "x", "y"]], ids=len
+)
+def test_few_rows_are_scored(fields):
+    fields = fields if isinstance(fields, dict) else dict.fromkeys(fields, "auto")
+    assert share_scored(Neighbors(fields).fit(people(4000)), people(50, 1).dropna()) < 0.03
+
+
+@pytest.mark.parametrize("strategy", ["vote", "mean"])
+def test_learnt_weights_ignore_irrelevant_columns(strategy):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((500, 8))).assign(tag=rng.choice(list("abc"), 500))
+    y = X[0] + X[1] if strategy == "mean" else X[0] + X[1] > 1
+    scores = []
+    for weights in (None, "learn"):
+        model = Neighbors(Mixed(weights=weights), strategy=strategy).fit(X[:300], y[:300])
+        scores.append(model.score(X[300:], y[300:]))
+    assert scores[1] > max(0.93, scores[0] + 0.05)
+    learnt = model.metric_.weights_
+    assert learnt[:2].min() > 3 * learnt[2:].max()
+    order = rng.permutation(300)
+    assert_array_equal(model.fit(X.iloc[order], y.iloc[order]).metric_.weights_, learnt)
+    with pytest.raises(ValueError, match="Pass y"):
+        model.fit(X)
