@@ -15,11 +15,25 @@ from knnkit.metrics.strings import (
     TokenSort,
 )
 from knnkit.metrics.value_difference import ValueDifference
-from knnkit.metrics.vectors import Chebyshev, Cosine, Euclidean, Manhattan, Minkowski, SqEuclidean
+from knnkit.metrics.vectors import (
+    BrayCurtis,
+    Canberra,
+    Chebyshev,
+    Correlation,
+    Cosine,
+    Euclidean,
+    Mahalanobis,
+    Manhattan,
+    Minkowski,
+    SqEuclidean,
+)
 
 __all__ = [
     "OSA",
+    "BrayCurtis",
+    "Canberra",
     "Chebyshev",
+    "Correlation",
     "Cosine",
     "DamerauLevenshtein",
     "Euclidean",
@@ -30,6 +44,7 @@ __all__ = [
     "Jaro",
     "JaroWinkler",
     "Levenshtein",
+    "Mahalanobis",
     "Manhattan",
     "Minkowski",
     "Mixed",

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 from itertools import zip_longest
 
+import numpy as np
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA, DamerauLevenshtein, Indel, Jaro, JaroWinkler
 
@@ -16,14 +17,36 @@ def minkowski(a, b, p=2):
     return max(gaps) if p == math.inf else math.fsum(gap**p for gap in gaps) ** (1 / p)
 
 
-def cosine(a, b):
+def cosine(a, b, centred=False):
     a, b = [Fraction(float(x)) for x in a], [Fraction(float(x)) for x in b]
+    if centred:
+        mean_a, mean_b = sum(a) / len(a), sum(b) / len(b)
+        a, b = [x - mean_a for x in a], [x - mean_b for x in b]
     squares = sum(x * x for x in a) * sum(y * y for y in b)
     if not squares:
         return float(any(a) or any(b))
     dot = sum(x * y for x, y in zip(a, b, strict=True))
     similarity = math.copysign(math.sqrt(dot * dot / squares), dot)
     return float(1 - dot * dot / squares) / (1 + similarity) if dot > 0 else 1 - similarity
+
+
+def canberra(a, b):
+    pairs = zip(map(float, a), map(float, b), strict=True)
+    return math.fsum(abs(x - y) / (abs(x) + abs(y)) for x, y in pairs if x != y)
+
+
+def braycurtis(a, b):
+    gap, total = minkowski(a, b, 1), minkowski(a, [-float(x) for x in b], 1)
+    return gap / total if total else math.inf if gap else 0
+
+
+def mahalanobis(rows):
+    """For queries that keep to any dependency among the rows."""
+    offsets = np.asarray(rows, float) - rows[0]
+    _, spreads, axes = np.linalg.svd(offsets - offsets.mean(axis=0), full_matrices=False)
+    kept = spreads > 1e-9 * spreads[0]
+    whitening = axes[kept] / spreads[kept, None] * math.sqrt(len(rows) - 1)
+    return lambda a, b: math.hypot(*whitening @ np.subtract(a, b, dtype=float))
 
 
 def hamming(a, b, normalize=False):
@@ -91,7 +114,10 @@ def mixed(rows, skip=False):
 
 # For each metric, a function from the stored rows to a function of two records.
 FORMULAS = {
+    "braycurtis": lambda rows: braycurtis,
+    "canberra": lambda rows: canberra,
     "chebyshev": lambda rows: lambda a, b: minkowski(a, b, math.inf),
+    "correlation": lambda rows: lambda a, b: cosine(a, b, centred=True),
     "cosine": lambda rows: cosine,
     "euclidean": lambda rows: minkowski,
     "gower": lambda rows: mixed(rows, skip=True),
@@ -106,6 +132,7 @@ FORMULAS = {
     "levenshtein": lambda rows: levenshtein,
     "levenshtein(normalize=True)": lambda rows: lambda a, b: levenshtein(a, b, True),
     "levenshtein(weights=(2, 3, 4))": lambda rows: lambda a, b: levenshtein(a, b, False, (2, 3, 4)),
+    "mahalanobis": mahalanobis,
     "manhattan": lambda rows: lambda a, b: minkowski(a, b, 1),
     "minkowski": lambda rows: minkowski,
     "minkowski(p=0.5)": lambda rows: lambda a, b: minkowski(a, b, 0.5),

@@ -37,7 +37,7 @@ def test_every_built_in_metric_has_a_formula():
 @pytest.mark.parametrize(("metric", "make"), CASES)
 def test_distances_follow_the_formula(metric, make):
     rows, queries = sample(make)
-    rows, queries = rows[-30:], queries[:8]
+    rows, queries = rows[-50:], queries[:8]
     measure = reference.FORMULAS[metric](rows)
     expected = [[measure(query, row) for row in rows] for query in queries]
     assert_allclose(pairwise(queries, rows, metric), expected, rtol=1e-12, atol=1e-15)

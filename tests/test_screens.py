@@ -2,13 +2,20 @@
 
 import numpy as np
 import pytest
+from reference import share_scored
 
 from knnkit import Neighbors, pairwise
 from knnkit.metrics.vectors.costs import Costs
 from knnkit.search import Wanted
 
 BYTE_METRICS = ["euclidean", "cosine", "manhattan", "chebyshev"]
-METRICS = [*BYTE_METRICS, "sqeuclidean", *(f"minkowski(p={p})" for p in (0.5, 1.5, 3, 20, 100))]
+METRICS = [
+    *BYTE_METRICS,
+    "sqeuclidean",
+    "correlation",
+    "mahalanobis",
+    *(f"minkowski(p={p})" for p in (0.5, 1.5, 3, 20, 100)),
+]
 N_QUERIES = 20
 
 
@@ -68,12 +75,6 @@ def split(values):
 
 def fitted(rows, metric, **options):
     return Neighbors(metric=metric, algorithm="brute", **options).fit(rows)
-
-
-def share_scored(model, queries, k=5):
-    search = model._store.plan(model._request(queries, Wanted(k)))
-    search.run(lambda batch, hits: None)
-    return search.n_scored / (len(queries) * model.n_samples_fit_)
 
 
 def assert_nearest(model, queries, matrix, k):

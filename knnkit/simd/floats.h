@@ -28,6 +28,9 @@ PRIMITIVE f64v f64v_max(f64v a, f64v b) { return FLOATWISE(max_pd, vmaxq_f64)(a,
 PRIMITIVE f32v f32v_sqrt(f32v a) { return FLOATWISE(sqrt_ps, vsqrtq_f32)(a); }
 PRIMITIVE f64v f64v_sqrt(f64v a) { return FLOATWISE(sqrt_pd, vsqrtq_f64)(a); }
 
+/* a / b, or zero where a is zero. */
+PRIMITIVE f64v f64v_ratio(f64v a, f64v b) { return (f64v)((u64v)(a / b) & (u64v)(a != 0)); }
+
 /* a * b + c, rounded once or twice as the target likes: for bounds, never for reported distances. */
 PRIMITIVE f32v f32v_multiply_add(f32v a, f32v b, f32v c) {
 #if VECTOR_BYTES > 16

@@ -30,3 +30,4 @@ cdef extern from "knnkit/simd/floats.h" nogil:
     f64v f64v_min(f64v a, f64v b)
     f64v f64v_max(f64v a, f64v b)
     f64v f64v_sqrt(f64v a)
+    f64v f64v_ratio(f64v a, f64v b)

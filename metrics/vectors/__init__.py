@@ -8,5 +8,17 @@ from knnkit.metrics.vectors.family import (
     Minkowski,
     SqEuclidean,
 )
+from knnkit.metrics.vectors.statistical import BrayCurtis, Canberra, Correlation, Mahalanobis
 
-__all__ = ["Chebyshev", "Cosine", "Euclidean", "Manhattan", "Minkowski", "SqEuclidean"]
+__all__ = [
+    "BrayCurtis",
+    "Canberra",
+    "Chebyshev",
+    "Correlation",
+    "Cosine",
+    "Euclidean",
+    "Mahalanobis",
+    "Manhattan",
+    "Minkowski",
+    "SqEuclidean",
+]

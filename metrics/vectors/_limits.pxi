@@ -45,6 +45,19 @@ cdef void describe(
         query.error = 1
 
 
+cdef inline double square_of(const double* point, Py_ssize_t n) noexcept nogil:
+    cdef f64v squares = f64v_splat(0)
+    cdef double lanes[F64_LANES]
+    cdef double total = 0
+    cdef Py_ssize_t j
+    for j from 0 <= j < n by F64_LANES:
+        squares += f64v_load(point + j) * f64v_load(point + j)
+    f64v_store(lanes, squares)
+    for j in range(F64_LANES):
+        total += lanes[j]
+    return total
+
+
 cdef void sign_quads(uint32_t* quads, Py_ssize_t n_quads, uint32_t* run_starts) noexcept nogil:
     """Make the codes signed, and find minus each run's product with a row of CODE_ZERO."""
     cdef u32v zeros = u32v_splat(0x80808080U), total = u32v_splat(0)
@@ -63,12 +76,10 @@ cdef void sign_quads(uint32_t* quads, Py_ssize_t n_quads, uint32_t* run_starts) 
 
 cdef double radius_in_frame(Packer packer, double distance) noexcept nogil:
     """No row that the scorer puts within the distance is farther than this in the frame."""
-    distance += 1e-300  # The scorer's terms may underflow.
-    if packer.is_angular:  # A zero vector is nearer here than it is reported.
-        distance = sqrt(2 * distance) * (1 + 1e-7) + 1e-10
-    elif packer.is_squared:
-        distance = sqrt(distance)
-    return distance * packer.unit * (1 + packer.slack / 2.0 ** 26)
+    distance = (distance + 1e-300) * packer.stretch  # The scorer's terms may underflow.
+    if packer.exponent != 1:
+        distance = pow(distance, packer.exponent)
+    return (distance + packer.blur) * packer.unit * (1 + packer.slack / 2.0 ** 26)
 
 
 cdef void set_limit(Packer packer, Query* query, double radius) noexcept nogil:

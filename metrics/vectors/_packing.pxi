@@ -16,6 +16,7 @@ cdef enum:
     RUN_LENGTH = 178
     ERRORS_PER_LENGTH = 256  # No code is longer than this many times its ERROR.
 
+cdef Py_ssize_t READ_AHEAD = 4096  # Bytes. The CPU's own prefetching stops at each page.
 cdef double BOX = 1e12  # Coordinates are clamped to this, so that float32 holds their squares.
 cdef float TINY = 1e-10  # Added to every error, this dwarfs whatever underflows.
 cdef float ROUNDER = 1.5 * 2 ** 23 + CODE_ZERO  # Adding it leaves the code in the lowest byte.
@@ -26,13 +27,10 @@ cdef class Packer:
     """Packs rows as a `Frame` says, with the narrow columns as bytes or with all as floats."""
 
     cdef object owners
-    cdef double p, unit, typical_length
-    cdef bint is_squared, is_angular
+    cdef double p, unit, typical_length, stretch, exponent, blur
     cdef const double* origin
     cdef const double* factors
     cdef const double* reaches
-    cdef const double* centres  # With `scales`, what comes before a direction is taken, or NULL.
-    cdef const double* scales
     cdef const Py_ssize_t* wide
     cdef readonly Py_ssize_t n_columns, n_wide, n_quads, n_floats, n_slots
     # Eight times the relative error of any float32 sum here: one rounding a column, and 16 more.
@@ -40,7 +38,8 @@ cdef class Packer:
 
     def __init__(self, frame, bint uses_bytes):
         self.p, self.unit, self.typical_length = frame.p, frame.unit, frame.typical_length
-        self.is_squared, self.is_angular = frame.is_squared, frame.is_angular
+        geometry = frame.geometry
+        self.stretch, self.exponent, self.blur = geometry.stretch, geometry.exponent, geometry.blur
         self.n_columns = len(frame.origin)
         wide = frame.wide if uses_bytes else np.arange(self.n_columns)
         columns = np.zeros((3, self.n_columns + F64_LANES))
@@ -49,7 +48,6 @@ cdef class Packer:
         self.owners = frame, wide, columns
         self.origin, self.factors = <double*>address(columns[0]), <double*>address(columns[1])
         self.reaches, self.wide = <double*>address(columns[2]), <Py_ssize_t*>address(wide)
-        self.centres, self.scales = <double*>address(frame.centres), <double*>address(frame.scales)
         self.n_wide = len(wide)
         self.n_quads = (self.n_columns + 3) // 4 if uses_bytes else 0
         self.n_floats = self.n_wide + (uses_bytes and self.p != 2)
@@ -85,10 +83,7 @@ cdef class Packer:
 
     cdef void place(self, const void* row, Py_ssize_t itemsize, double* point) noexcept nogil:
         """The row's coordinates in the frame, and zeros up to the end of a vector."""
-        if self.is_angular:
-            find_direction(row, itemsize, self.n_columns, self.centres, self.scales, point)
-            shift(self, point, point)
-        elif itemsize == 4:
+        if itemsize == 4:
             shift(self, <const float*>row, point)
         else:
             shift(self, <const double*>row, point)
@@ -116,6 +111,7 @@ cdef inline void shift(Packer packer, const real* row, double* point) noexcept n
     cdef const double* factors = packer.factors
     cdef f64v offsets, reach
     for j from 0 <= j < n by F64_LANES:
+        prefetch(<const char*>(row + j) + READ_AHEAD)
         offsets = load(row + j, min(n - j, <Py_ssize_t>F64_LANES)) - f64v_load(origin + j)
         reach = f64v_load(reaches + j)
         f64v_store(point + j, f64v_min(f64v_max(offsets, -reach), reach) * f64v_load(factors + j))

@@ -1,73 +1,16 @@
-"""Exact float64 distances between dense vectors.
-
-Terms are combined in one order on every instruction set, which is also NumPy's for short rows:
-eight running totals, joined in pairs, and then the columns that are left, one by one.
-"""
+"""Exact float64 distances between dense vectors."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, frexp, ldexp, pow, sqrt
+from libc.math cimport frexp, ldexp, sqrt
 
-from knnkit._core cimport Scorer, address, row_t
-from knnkit.simd.floats cimport f64v_abs, f64v_max, f64v_splat, f64v_sqrt, f64v_store
+from knnkit.simd.tiles cimport prefetch
 
-import numpy as np
-
-include "_loads.pxi"
-
-# One type for each way of making a column's term, so that the one loop is compiled for each.
-cdef struct Absolute:
-    char unused
-
-cdef struct Largest:
-    char unused
-
-cdef struct Square:
-    char unused
-
-cdef struct Product:
-    char unused
-
-cdef struct Power:
-    double p
-    int halves  # 2p if that is a small whole number, so that products and a root will do; else 0.
-
-ctypedef fused Term:
-    Absolute
-    Largest
-    Square
-    Product
-    Power
+include "_combine.pxi"
 
 # Terms that underflow are below 1e-307, which a sum of this size does not notice.
 cdef double SMALLEST_SAFE_SUM = 1e-280
 # Below this, 1 - cosine has lost more than three of its digits.
 cdef double NEARLY_PARALLEL = 1e-3
-
-
-cdef class VectorScorer(Scorer):
-    cdef object owners
-    cdef const void* rows
-    cdef bint rows_are_float32
-    cdef Py_ssize_t n_columns
-    cdef const double* queries
-    cdef const double* query
-    cdef const double* scales  # NULL if there are none.
-    cdef double* zeros
-    cdef double* scratch  # Room for two vectors.
-
-    def __init__(self, queries, rows, scales):
-        queries = np.asarray(queries, np.float64)
-        room = np.zeros((3, rows.shape[1]))
-        self.owners = queries, rows, scales, room
-        self.rows, self.rows_are_float32 = address(rows), rows.itemsize == 4
-        self.n_columns = rows.shape[1]
-        self.queries, self.scales = <double*>address(queries), <double*>address(scales)
-        self.zeros = <double*>address(room)
-        self.scratch = self.zeros + self.n_columns
-
-    cdef int prepare(self, Py_ssize_t query) except -1 nogil:
-        self.query = self.queries + query * self.n_columns
-        return 0
 
 
 @cython.final
@@ -147,15 +90,31 @@ cdef inline double root(double total, double p) noexcept nogil:
 
 @cython.final
 cdef class CosineScorer(VectorScorer):
-    """One minus the cosine of the angle between (values - centres) / scales."""
+    """One minus the cosine of the angle between (values - centres) / scales.
 
-    cdef object centres_owner
-    cdef const double* centres  # Present whenever scales are.
+    With `removes_mean`, each of those vectors first has its own mean taken from it.
+    """
+
+    cdef bint removes_mean
     cdef double query_square
 
-    def __init__(self, queries, rows, scales, centres):
-        super().__init__(queries, rows, scales)
-        self.centres_owner, self.centres = centres, <double*>address(centres)
+    def __init__(self, queries, rows, scales, centres, bint removes_mean=False):
+        super().__init__(queries, rows, scales, centres)
+        self.removes_mean = removes_mean
+
+    def directions(self, Py_ssize_t n_rows):
+        """The rows as the unit vectors whose angles are measured. A zero vector stays zero."""
+        points = np.empty((n_rows, self.n_columns))
+        cdef double* out = <double*>address(points)
+        cdef Py_ssize_t row, start
+        with nogil:
+            for row in range(n_rows):
+                start = row * self.n_columns
+                if self.rows_are_float32:
+                    find_direction(self, <const float*>self.rows + start, out + start)
+                else:
+                    find_direction(self, <const double*>self.rows + start, out + start)
+        return points
 
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
         VectorScorer.prepare(self, query)
@@ -178,6 +137,21 @@ cdef class CosineScorer(VectorScorer):
         return 0
 
 
+cdef inline void find_direction(CosineScorer self, const real* row, double* out) noexcept nogil:
+    cdef Py_ssize_t n = self.n_columns, j
+    for j in range(0, n * <Py_ssize_t>sizeof(real), 64):
+        prefetch(<const char*>row + j + 4096)
+    cdef double square = plain_square(self, row), inverse
+    if square > 0:
+        inverse = 1 / sqrt(square)
+        for j in range(n):
+            out[j] = row[j] * inverse
+    elif (square := bring_into_range(self, row, out)) > 0:
+        inverse = 1 / sqrt(square)
+        for j in range(n):
+            out[j] *= inverse
+
+
 cdef inline double score_cosine(CosineScorer self, const real* row) noexcept nogil:
     cdef double* moved = self.scratch + self.n_columns
     cdef double square = plain_square(self, row)
@@ -188,7 +162,7 @@ cdef inline double score_cosine(CosineScorer self, const real* row) noexcept nog
 
 cdef inline double plain_square(CosineScorer self, const real* vector) noexcept nogil:
     """The squared length, or 0 if the vector needs `bring_into_range` first."""
-    if self.scales:
+    if self.scales or self.removes_mean:
         return 0
     cdef double square = combine(<Square*>NULL, vector, self.zeros, NULL, self.n_columns)
     return square if 1e-60 < square < 1e60 else 0
@@ -198,14 +172,33 @@ cdef double bring_into_range(CosineScorer self, const real* vector, double* out)
     """Centre and scale, then shift by a power of two to a length near 1. Returns its square."""
     cdef Py_ssize_t n = self.n_columns, j
     cdef int exponent
-    for j in range(n):
-        out[j] = (vector[j] - self.centres[j]) / self.scales[j] if self.scales else vector[j]
-        out[j] = min(max(out[j], -1.7e308), 1.7e308) if fabs(out[j]) == INFINITY else out[j]
-    frexp(combine(<Largest*>NULL, out, self.zeros, NULL, n), &exponent)
+    standardize(self, vector, out)
+    frexp(largest_size(self, out), &exponent)
     if not -50 < exponent < 50:
         for j in range(n):
             out[j] = ldexp(out[j], -exponent)
+    if self.removes_mean:
+        remove_mean(out, n)
     return combine(<Square*>NULL, out, self.zeros, NULL, n)
+
+
+cdef inline void remove_mean(double* vector, Py_ssize_t n) noexcept nogil:
+    """Measured from the first value, an offset costs no digits and a constant becomes zero."""
+    cdef double first = vector[0], mean = 0
+    cdef double totals[8]
+    cdef Py_ssize_t start, j
+    for j in range(8):
+        totals[j] = 0
+    for start in range(0, n - 7, 8):
+        for j in range(8):
+            totals[j] += vector[start + j] - first
+    for j in range(n - n % 8, n):
+        mean += vector[j] - first
+    for j in range(8):
+        mean += totals[j]
+    mean /= n
+    for j in range(n):
+        vector[j] = vector[j] - first - mean
 
 
 cdef inline double cosine_distance(
@@ -226,89 +219,99 @@ cdef inline double cosine_distance(
     return sine_square / (square * self.query_square * self.query_square) / (1 + cosine)
 
 
-cdef void combine_rows(
-    const Term* term,
-    VectorScorer self,
-    const real* values,
-    const row_t* rows,
-    Py_ssize_t count,
-    double* totals,
-) noexcept nogil:
-    cdef Py_ssize_t n = self.n_columns, i
-    for i in range(count):
-        totals[i] = combine(term, values + rows[i] * n, self.query, self.scales, n)
+@cython.final
+cdef class WhitenedScorer(VectorScorer):
+    """The length of matrix @ (difference / scales)."""
 
+    cdef object matrix_owner
+    cdef const double* matrix
 
-cdef inline double combine(
-    const Term* term, const real* row, const double* query, const double* scales, Py_ssize_t n
-) noexcept nogil:
-    cdef f64v running[4]  # Eight lanes take four registers at most.
-    cdef f64v terms
-    cdef double lanes[8]
-    cdef double total = 0
-    cdef Py_ssize_t start = 0, i, count
-    if n >= 8:
-        for i in range(8 // F64_LANES):
-            running[i] = f64v_splat(0)
-        while start + 8 <= n:
-            for i in range(8 // F64_LANES):
-                terms = terms_at(term, row, query, scales, start + i * F64_LANES, F64_LANES)
-                running[i] = f64v_max(running[i], terms) if Term is Largest else running[i] + terms
-            start += 8
-        for i in range(8 // F64_LANES):
-            f64v_store(lanes + i * F64_LANES, running[i])
-        for i in range(4):
-            lanes[i] = join(term, lanes[2 * i], lanes[2 * i + 1])
-        total = join(term, join(term, lanes[0], lanes[1]), join(term, lanes[2], lanes[3]))
-    while start < n:
-        count = min(n - start, <Py_ssize_t>F64_LANES)
-        f64v_store(lanes, terms_at(term, row, query, scales, start, count))
+    def __init__(self, queries, rows, scales, matrix):
+        super().__init__(queries, rows, scales)
+        self.matrix_owner, self.matrix = matrix, <double*>address(matrix)
+
+    cdef int score(
+        self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
+    ) except -1 nogil:
+        cdef Py_ssize_t i, start
+        self.centres = self.query
         for i in range(count):
-            total = join(term, total, lanes[i])
-        start += count
-    return total
+            start = rows[i] * self.n_columns
+            if self.rows_are_float32:
+                standardize(self, <const float*>self.rows + start, self.scratch)
+            else:
+                standardize(self, <const double*>self.rows + start, self.scratch)
+            distances[i] = self.length(self.scratch, self.scratch + self.n_columns)
+        return 0
 
-
-cdef inline double join(const Term* term, double a, double b) noexcept nogil:
-    return max(a, b) if Term is Largest else a + b
-
-
-cdef inline f64v terms_at(
-    const Term* term,
-    const real* row,
-    const double* query,
-    const double* scales,
-    Py_ssize_t start,
-    int count,
-) noexcept nogil:
-    """The terms of `count` columns. The other lanes hold no meaning."""
-    cdef f64v gaps = load(row + start, count)
-    if Term is Product:
-        return gaps * load(query + start, count)
-    else:
-        gaps = gaps - load(query + start, count)
-        if scales:
-            gaps = gaps / load(scales + start, count)
-        if Term is Square:
-            return gaps * gaps
-        elif Term is Power:
-            return raised(f64v_abs(gaps), term, count)
+    cdef inline double length(self, double* gaps, double* whitened) noexcept nogil:
+        cdef Py_ssize_t n = self.n_columns, j
+        cdef double unit = combine(<Largest*>NULL, gaps, self.zeros, NULL, n)
+        if unit == 0 or unit == INFINITY:
+            return unit
+        if 1e-100 < unit < 1e100:
+            unit = 1
         else:
-            return f64v_abs(gaps)
+            for j in range(n):
+                gaps[j] /= unit
+        for j in range(n):
+            whitened[j] = combine(<Product*>NULL, self.matrix + j * n, gaps, NULL, n)
+        return unit * sqrt(combine(<Square*>NULL, whitened, self.zeros, NULL, n))
 
 
-cdef inline f64v raised(f64v base, const Power* power, int count) noexcept nogil:
-    cdef double lanes[8]
-    cdef int whole = power.halves >> 1, i
-    if not power.halves:
-        f64v_store(lanes, base)
+# Values beyond HUGE are shrunk by SHRINKING, which changes no ratio, so that no sum overflows.
+cdef double HUGE = 1e280, SHRINKING = 2.0 ** -40
+
+
+@cython.final
+cdef class RatioScorer(VectorScorer):
+    """Σ|a - b| / Σ|a + b|, or `by_column` Σ(|a - b| / (|a| + |b|)), after centring and scaling."""
+
+    cdef bint by_column, query_is_huge
+
+    def __init__(self, queries, rows, scales, centres, bint by_column):
+        super().__init__(queries, rows, scales, centres)
+        self.by_column = by_column
+
+    cdef int prepare(self, Py_ssize_t query) except -1 nogil:
+        VectorScorer.prepare(self, query)
+        standardize(self, self.query, self.scratch)
+        self.query, self.query_is_huge = self.scratch, largest_size(self, self.scratch) > HUGE
+        return 0
+
+    cdef int score(
+        self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
+    ) except -1 nogil:
+        cdef Py_ssize_t i, start
         for i in range(count):
-            lanes[i] = pow(lanes[i], power.p)
-        return f64v_load(lanes)
-    cdef f64v result = f64v_sqrt(base) if power.halves & 1 else f64v_splat(1)
-    while whole:
-        if whole & 1:
-            result = result * base
-        base = base * base
-        whole >>= 1
-    return result
+            start = rows[i] * self.n_columns
+            if self.rows_are_float32:
+                distances[i] = score_ratio(self, <const float*>self.rows + start)
+            else:
+                distances[i] = score_ratio(self, <const double*>self.rows + start)
+        return 0
+
+
+cdef inline double score_ratio(RatioScorer self, const real* row) noexcept nogil:
+    cdef double* moved = self.scratch + self.n_columns
+    cdef double* query = moved + self.n_columns
+    cdef double distance
+    cdef Py_ssize_t j
+    if not (self.scales or self.query_is_huge):
+        distance = ratio(self, row, self.query)
+        if distance == distance:
+            return distance
+    standardize(self, row, moved)
+    if largest_size(self, moved) <= HUGE and not self.query_is_huge:
+        return ratio(self, moved, self.query)
+    for j in range(self.n_columns):
+        moved[j], query[j] = moved[j] * SHRINKING, self.query[j] * SHRINKING
+    return ratio(self, moved, query)
+
+
+cdef inline double ratio(RatioScorer self, const real* row, const double* query) noexcept nogil:
+    """NaN if the sums overflow."""
+    if self.by_column:
+        return combine(<Ratio*>NULL, row, query, NULL, self.n_columns)
+    cdef double gap = combine(<Absolute*>NULL, row, query, NULL, self.n_columns)
+    return gap / combine(<AbsoluteSum*>NULL, row, query, NULL, self.n_columns) if gap else 0

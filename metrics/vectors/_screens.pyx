@@ -1,7 +1,7 @@
 """Screens: lower bounds on many distances at once, so that only a few rows need scoring."""
 
 cimport cython
-from libc.math cimport INFINITY, copysign, exp2, fabs, log2, pow, sqrt
+from libc.math cimport INFINITY, exp2, fabs, log2, pow, sqrt
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -15,7 +15,6 @@ import numpy as np
 from knnkit.simd import aligned_zeros
 
 include "_loads.pxi"
-include "_directions.pxi"
 include "_packing.pxi"
 include "_tiles.pxi"
 include "_limits.pxi"
@@ -25,7 +24,7 @@ ROWS_PER_TILE = TILE_ROWS
 
 cdef enum:
     SWEEP_BYTES = 1 << 17  # Every query of a batch meets this much while it is in the cache.
-    PREFETCHED_BYTES = 1024  # Of a row. The CPU then follows on by itself.
+    PREFETCHED_BYTES = 4096  # Of a row. The CPU then follows on by itself.
 
 
 # A pass offers a query the rows that are farther than `floor`, and no farther than `ceiling`.
@@ -65,7 +64,7 @@ cdef class Sieve:
     ):
         self.owners = [rows, windows]
         self.packer, self.scorer, self.collector = packer, scorer, collector
-        self.rows, self.row_bytes = <char*>address(rows), packer.n_columns * rows.itemsize
+        self.rows, self.row_bytes = <char*>address(rows), rows.shape[1] * rows.itemsize
         self.windows, self.k = <Window*>address(windows), k
         self.capacity = min(256 + 12 * k, 2048)
         cdef Py_ssize_t n = len(queries), q

@@ -19,15 +19,15 @@ BATCH = 15_000
 
 
 class Costs:
-    """For one metric on one matrix."""
+    """For one norm on one matrix. `effort` is what `VectorMetric.effort` returns."""
 
-    def __init__(self, p: float, n_rows: int, n_columns: int) -> None:
+    def __init__(self, p: float, n_rows: int, n_columns: int, effort: float) -> None:
         level = simd.LEVELS.index(simd.level)
         self.n_rows = n_rows
         self.n_sampled = min(n_rows // 16, 4096)
         self.uses_bytes = p in BYTE_TILES
         is_plain = self.uses_bytes or p == 3
-        self.score = 3 + n_columns * (SCORING[level] if is_plain else 15 if 2 * p % 1 else 0.4)
+        self.score = 3 + n_columns * SCORING[level] * effort
         self.pack_row = 8 + n_columns * PACKING[level]
         self.float_pair = (4 + n_columns) * FLOAT_TILES[level] * (1 if is_plain else 5)
         self.pair = (16 + n_columns) * BYTE_TILES[p][level] if self.uses_bytes else self.float_pair
@@ -46,6 +46,6 @@ class Costs:
         return batch + n_queries * query
 
     def patience(self, n_queries: int, k: int | None) -> tuple[float, float]:
-        """How many rows bytes may leave to score before floats would be faster: at once, and a row."""
+        """How many rows bytes may leave to score before floats are faster: at once, and a row."""
         extra = self.pack_row + n_queries * (self.float_pair - self.pair)
         return n_queries * (100 + 8 * (k or 1)), extra / (self.score + 5)

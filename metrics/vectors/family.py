@@ -8,7 +8,6 @@ from scipy.sparse import issparse
 
 from knnkit._core import Index, Scorer
 from knnkit.metric import Metric, is_number
-from knnkit.metrics.vectors.frame import SCREENS
 from knnkit.metrics.vectors.routes import Routes
 from knnkit.metrics.vectors.scaling import learn_scaling
 from knnkit.metrics.vectors.scan import Scan
@@ -72,8 +71,12 @@ class VectorMetric(Metric):
         return Routes(self, geometry, rows, insists=algorithm == "tree")
 
     def geometry(self) -> Geometry | None:
-        """How the fitted metric looks to a tree, or None if no tree is valid."""
+        """How the fitted metric looks to trees and screens, or None if neither is valid."""
         return None
+
+    def effort(self, n_columns: int) -> float:
+        """The time that scoring a pair takes, as a multiple of the euclidean distance's."""
+        return 1
 
 
 class Norm(VectorMetric):
@@ -92,6 +95,11 @@ class Norm(VectorMetric):
             return Geometry(self.p, self.scales_)
         # Gaps whose squares underflow add nothing to the distance.
         return Geometry(self.p, self.scales_, exponent=1 / self.p, blur=1e-150)
+
+    def effort(self, n_columns: int) -> float:
+        if self.p in (1, 2, inf):
+            return 1
+        return 120 if 2 * self.p % 1 or self.p > 64 else 6 if self.p % 1 else 2.5
 
     def span(self, rows: Vectors) -> float:
         """The diagonal of the box around the stored rows: for one column, its range."""
@@ -152,17 +160,22 @@ class Minkowski(Norm):
 class Cosine(VectorMetric):
     """One minus the cosine of the angle. A zero vector is at 0 from itself and 1 from any other."""
 
+    removes_mean = False
+
     def dense_scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
         return kernel(SCORERS).CosineScorer(
-            queries.values, rows.values, self.scales_, self.centres_
+            queries.values, rows.values, self.scales_, self.centres_, self.removes_mean
         )
 
     def geometry(self) -> Geometry:
         # Unit vectors are sqrt(2 d) apart. A zero vector stays zero, which is nearer than that.
-        return Geometry(2, None, self._directions, stretch=2, exponent=0.5, blur=1e-12)
+        return Geometry(2, None, self._directions, stretch=2 + 1e-7, exponent=0.5, blur=1e-12)
 
     def _directions(self, values: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(kernel(SCREENS).directions(values, self.centres_, self.scales_))
+        return self.dense_scorer(Vectors(values[:0]), Vectors(values)).directions(len(values))
+
+    def effort(self, n_columns: int) -> float:
+        return 2 if self.scales_ is None and not self.removes_mean else 5
 
     def span(self, rows: Vectors) -> float:
         return 2

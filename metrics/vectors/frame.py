@@ -5,28 +5,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from knnkit.simd import kernel
-
 if TYPE_CHECKING:
-    from knnkit.metrics.vectors.family import VectorMetric
-
-SCREENS = "knnkit.metrics.vectors._screens"
+    from knnkit.metrics.vectors.tree import Geometry
 
 SURVEYED_ROWS = 64
 GRID_EDGE = 127
 
 
 class Frame(NamedTuple):
-    """A row's point is (row - origin) * factors, where most points fit a grid of bytes.
+    """The geometry's points, moved to (point - origin) * factors, where most fit a grid of bytes.
 
-    The p-norm of the gap between two points is at most `unit` times that between their rows.
+    The p-norm of a gap here is at most `unit` times the geometry's.
     """
 
+    geometry: "Geometry"
     p: float
-    is_squared: bool  # The metric reports the square of that norm.
-    is_angular: bool  # A row stands for the direction of (row - centres) / scales.
-    centres: np.ndarray | None
-    scales: np.ndarray | None
     origin: np.ndarray
     factors: np.ndarray
     unit: float
@@ -34,10 +27,8 @@ class Frame(NamedTuple):
     typical_length: float  # Of a point without its wide columns.
 
 
-def screened_norm(metric: "VectorMetric") -> float:
-    """The p whose screen serves the metric. Cosine has none of its own, and uses 2."""
-    p = getattr(metric, "p", 2)
-    # No norm is less than the largest gap, and from here on none is much more.
+def screened_norm(p: float) -> float:
+    """No norm is less than the largest gap, and those of a high order are not much more."""
     return inf if p > 32 else float(p)
 
 
@@ -48,15 +39,10 @@ def spread_rows(n_rows: int, count: int) -> np.ndarray:
 
 
 @np.errstate(over="ignore", under="ignore")
-def survey(metric: "VectorMetric", values: np.ndarray) -> Frame:
+def survey(geometry: "Geometry", values: np.ndarray) -> Frame:
     """Fit a frame to a few rows, by ranks, which outliers do not move."""
-    sample = values[spread_rows(len(values), SURVEYED_ROWS)]
-    is_angular = not hasattr(metric, "p")
-    divisors = np.ones(values.shape[1])
-    if is_angular:
-        sample = kernel(SCREENS).directions(sample, metric.centres_, metric.scales_)
-    elif metric.scales_ is not None:
-        divisors = metric.scales_
+    sample = geometry.place(values[spread_rows(len(values), SURVEYED_ROWS)])
+    divisors = np.ones(sample.shape[1]) if geometry.scales is None else geometry.scales
     columns = np.sort(np.ascontiguousarray(sample.T))
     origin = columns[:, SURVEYED_ROWS // 2].astype(np.float64)
     widths = np.minimum((columns[:, -6].astype(np.float64) - columns[:, 5]) / divisors, 1e300)
@@ -72,18 +58,8 @@ def survey(metric: "VectorMetric", values: np.ndarray) -> Frame:
     factors[factors < 1e-300] = 0  # Any smaller factor is safe, and these have lost digits.
     offsets *= unit
     squares = np.sort(np.einsum("ij,ij->i", offsets, offsets))
-    return Frame(
-        p=screened_norm(metric),
-        is_squared=not getattr(metric, "takes_root", True),
-        is_angular=is_angular,
-        centres=metric.centres_,
-        scales=metric.scales_,
-        origin=origin,
-        factors=factors,
-        unit=unit,
-        wide=wide,
-        typical_length=squares[SURVEYED_ROWS // 2] ** 0.5,
-    )
+    typical_length = squares[SURVEYED_ROWS // 2] ** 0.5
+    return Frame(geometry, screened_norm(geometry.p), origin, factors, unit, wide, typical_length)
 
 
 def _usual_extent(offsets: np.ndarray) -> float:

@@ -21,9 +21,9 @@ class Scan(Index):
     """Looks at every row: through a screen, once that has repaid its packing."""
 
     def __init__(self, metric: "VectorMetric", rows: Vectors) -> None:
-        p = screened_norm(metric)
-        self._metric, self._values = metric, rows.values
-        self._costs = Costs(p, *rows.values.shape)
+        self._geometry, self._values = metric.geometry(), rows.values
+        p = 0 if self._geometry is None else screened_norm(self._geometry.p)
+        self._costs = Costs(p, *rows.values.shape, metric.effort(rows.n_columns))
         self._can_screen = p >= LEAST_P and rows.n_columns <= MOST_COLUMNS
         self._screen: Screen | None = None
         self._unpaid = self._costs.packing  # Less what a screen would have saved so far.
@@ -36,13 +36,13 @@ class Scan(Index):
 
     def route(self, job: Job) -> Index:
         plain, screened = self._times(job)
-        if screened >= plain:
+        if screened >= plain or self._geometry is None:
             return self
         if self._screen is None:
             self._unpaid -= plain - screened
             if self._unpaid > 0:
                 return self
-            self._screen = Screen(self._metric, self._values, self._costs, job.n_threads)
+            self._screen = Screen(self._geometry, self._values, self._costs, job.n_threads)
         return Screening(self._screen, job.wanted.k, screened / len(job.queries))
 
     def _times(self, job: Job) -> tuple[float, float]:

@@ -1,23 +1,23 @@
 """Search by screening: guess how far each query must look, then sift the rows."""
 
 from math import ceil, inf, sqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from knnkit import threads
 from knnkit._core import Collector, Index, Scorer
 from knnkit.metrics.vectors.costs import Costs
-from knnkit.metrics.vectors.frame import SCREENS, spread_rows, survey
+from knnkit.metrics.vectors.frame import spread_rows, survey
+from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Vectors
 from knnkit.search import THREAD_COST
 from knnkit.simd import kernel
 
-if TYPE_CHECKING:
-    from knnkit.metrics.vectors.family import VectorMetric
+SCREENS = "knnkit.metrics.vectors._screens"
 
 BATCH_QUERIES = 510
-BLOCK_BYTES = 1 << 19  # Of tiles that are packed at a time.
+BLOCK_VALUES = 1 << 16  # Packed at a time, so that they stay in the cache.
 MOST_RANKED = 100  # A guess scores one block of rows at most.
 
 
@@ -28,28 +28,37 @@ class Screen:
     """
 
     def __init__(
-        self, metric: "VectorMetric", values: np.ndarray, costs: Costs, n_threads: int
+        self, geometry: Geometry, values: np.ndarray, costs: Costs, n_threads: int
     ) -> None:
+        self.place = geometry.place
         self.values, self.costs, self.kernel = values, costs, kernel(SCREENS)
         self.tile_rows = self.kernel.ROWS_PER_TILE
-        frame = survey(metric, values)
+        frame = survey(geometry, values)
         self.floats = self.kernel.Packer(frame, False)
         self.packer = self.kernel.Packer(frame, True) if costs.uses_bytes else self.floats
         n_sampled = costs.n_sampled // self.tile_rows * self.tile_rows
         self.sample_rows = spread_rows(len(values), n_sampled or self.tile_rows)
         self.sample = self.packer.allocate(len(self.sample_rows))
         self.tiles = self.packer.allocate(len(values) if costs.uses_bytes else 0)
+        self.block_rows = ceil(BLOCK_VALUES / (values.shape[1] * self.tile_rows)) * self.tile_rows
         n_threads = max(1, min(n_threads, int(costs.packing / THREAD_COST)))
-        step = max(1, ceil(len(self.tiles) / (4 * n_threads)))
+        n_tiles, n_shares = len(self.tiles), 2 * n_threads
 
-        def pack(first: int | None) -> None:
-            if first is None:
-                self.packer.pack(values[self.sample_rows], self.sample)
+        def pack(share: int) -> None:
+            if share == n_shares:
+                self._pack(values[self.sample_rows], self.sample)
             else:
-                rows = values[first * self.tile_rows : (first + step) * self.tile_rows]
-                self.packer.pack(rows, self.tiles[first:])
+                first, last = n_tiles * share // n_shares, n_tiles * (share + 1) // n_shares
+                self._pack(
+                    values[first * self.tile_rows : last * self.tile_rows], self.tiles[first:]
+                )
 
-        threads.run(pack, [None, *range(0, len(self.tiles), step)], n_threads)
+        threads.run(pack, range(n_shares + 1), n_threads)
+
+    def _pack(self, rows: np.ndarray, tiles: np.ndarray) -> None:
+        for start in range(0, len(rows), self.block_rows):
+            points = self.place(rows[start : start + self.block_rows])
+            self.packer.pack(points, tiles[start // self.tile_rows :])
 
 
 class Screening(Index):
@@ -73,7 +82,8 @@ class Screening(Index):
         start = first * screen.tile_rows
         stop = min(n_tiles * (part + 1) // n_parts * screen.tile_rows, self.n_rows)
         windows = np.full((len(queries), 2), (-inf, inf))
-        batch = queries.values, screen.values, scorer, collector, windows, self.k or 0
+        points = screen.place(queries.values)
+        batch = points, screen.values, scorer, collector, windows, self.k or 0
         sieve = screen.kernel.Sieve(screen.packer, *batch)
         if self.k is not None:
             self._guess(sieve, self.k, start, stop)
@@ -103,11 +113,10 @@ class Screening(Index):
             sieve.guess(tiles, rows, rank)
 
     def _sift_floats(self, sieve: Any, start: int, stop: int) -> None:
-        packer, tile_rows = self.screen.floats, self.screen.tile_rows
-        step = ceil(BLOCK_BYTES / (4 * packer.n_slots * tile_rows)) * tile_rows
-        tiles = packer.allocate(step)
-        for first in range(start, stop, step):
-            last = min(first + step, stop)
-            packer.pack(self.screen.values[first:last], tiles)
+        screen = self.screen
+        tiles = screen.floats.allocate(screen.block_rows)
+        for first in range(start, stop, screen.block_rows):
+            last = min(first + screen.block_rows, stop)
+            screen.floats.pack(screen.place(screen.values[first:last]), tiles)
             sieve.sift(tiles, first, last)
         sieve.drain()

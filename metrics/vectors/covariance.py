@@ -1,0 +1,86 @@
+"""Learn the matrix that whitens the rows, to the same bits for any order of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# A value becomes three digits of at most 2 ** 16 in size. Sums of their products are whole
+# numbers that float64 holds for a block and int64 for any number of rows, so they are exact.
+N_DIGITS = 3
+BASE = 1 << 17
+BLOCK_VALUES = 1 << 14
+FEWEST_BLOCK_ROWS = 1024
+
+# A column with less than this share of its variance unexplained follows from the others.
+DEPENDENT = 1e-10
+
+
+class Whitening(NamedTuple):
+    """matrix @ ((row - centres) / scales) has no mean, and the identity for its covariance."""
+
+    centres: np.ndarray
+    scales: np.ndarray
+    matrix: np.ndarray
+
+
+def learn_whitening(values: np.ndarray) -> Whitening:
+    """Directions in which the rows do not vary are left unscaled, as a constant column is."""
+    n = len(values)
+    low, high = values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64)
+    middles = np.clip(low / 2 + high / 2, low, high)
+    units = np.maximum(high - middles, middles - low)
+    units[units == 0] = 1
+    sums, products = _exact_moments(values, middles, units)
+    one = BASE**N_DIGITS // 2
+    # In whole numbers, this loses nothing to cancellation.
+    covariance = (n * products - np.outer(sums, sums)).astype(np.float64)
+    covariance /= float(one * one * n * max(n - 1, 1))
+    deviations = np.sqrt(covariance.diagonal())
+    deviations[deviations == 0] = 1
+    with np.errstate(over="ignore", under="ignore"):
+        scales = np.clip(units * deviations, 5e-324, np.finfo(np.float64).max)
+    centres = middles + units * (sums / (one * n)).astype(np.float64)
+    return Whitening(centres, scales, _decorrelate(covariance / np.outer(deviations, deviations)))
+
+
+def _exact_moments(
+    values: np.ndarray, middles: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Python integers: the sums and sums of products of (values - middles) / units."""
+    n_columns = values.shape[1]
+    step = max(BLOCK_VALUES // n_columns, FEWEST_BLOCK_ROWS)
+    totals = np.zeros((N_DIGITS * n_columns + 1,) * 2, np.int64)
+    room = np.ones((len(totals), min(step, len(values))))  # The last row stays 1, to give the sums.
+    for start in range(0, len(values), step):
+        rest = np.array(values[start : start + step].T, np.float64, order="C")
+        rest -= middles[:, None]
+        rest /= units[:, None]
+        digits = room[:, : rest.shape[1]]
+        for place in range(N_DIGITS):
+            rest *= BASE if place else BASE // 2
+            rest -= np.rint(rest, out=digits[place * n_columns : (place + 1) * n_columns])
+        totals += (digits @ digits.T).astype(np.int64)
+
+    def join(digits: np.ndarray) -> np.ndarray:
+        whole = digits[:n_columns]
+        for place in range(1, N_DIGITS):
+            whole = whole * BASE + digits[place * n_columns : (place + 1) * n_columns]
+        return whole
+
+    by_row = join(totals.astype(object))
+    return by_row[:, -1], join(by_row.T)
+
+
+def _decorrelate(correlation: np.ndarray) -> np.ndarray:
+    """The inverse of a pivoted Cholesky factor. LAPACK's bits would depend on its threads."""
+    matrix = np.eye(len(correlation))
+    left = np.arange(len(correlation))  # Each has become its residual from those that are done.
+    while len(left) and correlation.diagonal().max() > DEPENDENT:
+        pivot = correlation.diagonal().argmax()
+        deviation = np.sqrt(correlation[pivot, pivot])
+        done, others = left[pivot], np.arange(len(left)) != pivot
+        loadings, left = correlation[pivot, others] / deviation, left[others]
+        matrix[done] /= deviation
+        matrix[left] -= np.outer(loadings, matrix[done])
+        correlation = correlation[others][:, others] - np.outer(loadings, loadings)
+    return matrix
