@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from knnkit.metric import Metric
     from knnkit.neighbors import Neighbors
     from knnkit.registry import list_metrics, register_metric
+    from knnkit.saving.models import load
     from knnkit.strategies import Strategy
 
 __version__ = "0.1.0"
@@ -20,6 +21,7 @@ __all__ = [
     "compare",
     "distance",
     "list_metrics",
+    "load",
     "match",
     "pairwise",
     "register_metric",
@@ -33,6 +35,7 @@ _MODULES = {
     "compare": "comparison",
     "distance": "distances",
     "list_metrics": "registry",
+    "load": "saving.models",
     "match": "matching",
     "pairwise": "distances",
     "register_metric": "registry",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from math import inf
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -202,6 +203,15 @@ class Neighbors(BaseEstimator):
         values = distances.ravel() if mode == "distance" else np.ones(indices.size)
         offsets = np.arange(len(indices) + 1) * indices.shape[1]
         return csr_matrix((values, indices.ravel(), offsets), (len(indices), self.n_samples_fit_))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file for `knnkit.load`, which holds no code and no pickle.
+
+        An earlier file at the path stays whole until the new one is.
+        """
+        from knnkit.saving.models import save
+
+        save(self, path)
 
     @property
     def metric_(self) -> Metric:

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable
 from threading import RLock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from knnkit import ragged
 from knnkit._core import MAX_ROWS, Index, Scorer
-from knnkit.groups import find_groups
+from knnkit.groups import Groups, find_groups
 from knnkit.hits import HIT_BUDGET, Hits
 from knnkit.metric import Metric
 from knnkit.records import Records
@@ -34,15 +34,16 @@ class Store:
     """Records and learnt values are state. Encodings and indexes are derived, and never pickled."""
 
     def __init__(self, metric: Metric, records: Records, y: np.ndarray | None = None) -> None:
-        self.n_rows = len(records)
-        self.groups = None if metric.tells_rows_apart else find_groups(records)
-        self.records = records if self.groups is None else records.take(self.groups.first_rows)
-        self.metric = metric
-        self._derive()
-        if self.encoded is self.records or self.groups is None:
-            metric.fit(self.encoded if self.groups is None else records, y)
-        else:
-            metric.fit(self.encoded.take(self.groups.of_row), y)
+        groups = None if metric.tells_rows_apart else find_groups(records)
+        self._hold(metric, records if groups is None else records.take(groups.first_rows), groups)
+        metric.fit(records if self.encoded is self.records else self.every_row(self.encoded), y)
+
+    @classmethod
+    def of_groups(cls, metric: Metric, records: Records, groups: Groups | None) -> Self:
+        """A store of one record for each group, under a metric that is not fitted here."""
+        store = cls.__new__(cls)
+        store._hold(metric, records, groups)
+        return store
 
     @staticmethod
     def check_size(records: Records) -> None:
@@ -53,17 +54,22 @@ class Store:
         if len(records) > MAX_ROWS:
             raise ValueError(f"X has {len(records):,} rows. Pass at most {MAX_ROWS:,}.")
 
-    def _derive(self) -> None:
-        self.encoded = self.metric.encode(self.records)
+    def _hold(self, metric: Metric, records: Records, groups: Groups | None) -> None:
+        self.metric, self.records, self.groups = metric, records, groups
+        self.n_rows = len(records if groups is None else groups.of_row)
+        self.encoded = metric.encode(records)
         self._indexes: dict[str, Index] = {}
         self._locks: dict[int, RLock] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("n_rows", "groups", "records", "metric")}
+        return {name: vars(self)[name] for name in ("metric", "records", "groups")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._derive()
+        self._hold(**state)
+
+    def every_row(self, records: Records) -> Records:
+        """The store's records, or their encodings, with each repeated for the rows of its group."""
+        return records if self.groups is None else records.take(self.groups.of_row)
 
     def scorer(self, queries: Records) -> Scorer:
         return self.metric.scorer(self.metric.encode(queries, self.encoded), self.encoded)

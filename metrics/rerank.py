@@ -8,6 +8,7 @@ import numpy as np
 
 from knnkit._core import Collector, Index, Scorer
 from knnkit.auto import metric_for
+from knnkit.learnt import describe, finisher, revive
 from knnkit.metric import Metric
 from knnkit.records import Records
 from knnkit.records.both import Both
@@ -47,6 +48,18 @@ class Rerank(Metric):
         self.first_.fit(X.first, y)
         self.then_.fit(X.then, y)
         return self
+
+    def learnt(self) -> dict[str, Any]:
+        return {"first": describe(self.first_), "then": describe(self.then_)}
+
+    def restore(self, learnt: dict[str, Any], records: Both) -> None:
+        self.first_ = revive(learnt["first"], records.first)
+        self.then_ = revive(learnt["then"], records.then)
+
+    def refit(self, X: Both, y: np.ndarray | None) -> None:
+        for metric, rows in (self.first_, X.first), (self.then_, X.then):
+            if finish := finisher(metric):
+                finish(rows, y)
 
     def scorer(self, queries: Both, rows: Both) -> Scorer:
         return self.then_.scorer(queries.then, rows.then)

@@ -16,7 +16,7 @@ from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_wid
 Vocabulary = dict[Hashable, int]
 
 SMALL_NUMBERS = 255  # Whole numbers below this can serve as their own codes, in one byte.
-_OWN_CODES: Vocabulary = {number: number for number in range(SMALL_NUMBERS)}
+OWN_CODES: Vocabulary = {number: number for number in range(SMALL_NUMBERS)}
 
 
 class Categories(Records):
@@ -34,7 +34,7 @@ class Categories(Records):
         if not table.labels:
             raise ValueError("X has no columns. Pass at least one.")
         if (codes := _small_numbers(table)) is not None:
-            return cls(codes, [_OWN_CODES] * codes.shape[1])
+            return cls(codes, [OWN_CODES] * codes.shape[1])
         columns = [_distinct(table, label) for label in table.labels]
         vocabularies = [
             {value: code for code, value in enumerate(dict.fromkeys(values))}
@@ -47,10 +47,7 @@ class Categories(Records):
             return self.take(slice(0, 0))
         table = _table(X)
         check_width(len(table.labels), self.n_columns)
-        # All columns share one vocabulary only where numbers are their own codes.
-        first = self.vocabularies[0]
-        own_codes = first is self.vocabularies[-1] and first == _OWN_CODES
-        codes = _small_numbers(table) if own_codes else None
+        codes = _small_numbers(table) if self.has_own_codes else None
         if codes is None:
             codes = _encode([_distinct(table, label) for label in table.labels], self.vocabularies)
         return Categories(codes, self.vocabularies)
@@ -80,6 +77,17 @@ class Categories(Records):
     @property
     def n_columns(self) -> int:
         return self.codes.shape[1]
+
+    @property
+    def has_own_codes(self) -> bool:
+        """Whether every value is a small whole number that serves as its own code."""
+        first = self.vocabularies[0]
+        return first is self.vocabularies[-1] and first == OWN_CODES
+
+
+def code_type(vocabularies: list[Vocabulary]) -> np.dtype:
+    """The narrowest type with a code to spare, for values that were never stored."""
+    return np.min_scalar_type(max(map(len, vocabularies)))
 
 
 def read_positions(X: Any) -> Records:
@@ -152,7 +160,7 @@ def _is_hashable(value: Any) -> bool:
 def _encode(
     columns: list[tuple[np.ndarray, list[Hashable]]], vocabularies: list[Vocabulary]
 ) -> np.ndarray:
-    dtype = np.min_scalar_type(max(map(len, vocabularies)))
+    dtype = code_type(vocabularies)
     unseen = np.iinfo(dtype).max
     codes = np.empty((len(columns[0][0]), len(columns)), dtype)
     for j, ((positions, values), vocabulary) in enumerate(zip(columns, vocabularies, strict=True)):

@@ -1,6 +1,6 @@
 """A metric for each column, and their weighted mean."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from math import inf
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from knnkit._core import Index, Scorer
 from knnkit.auto import is_auto, metric_for
+from knnkit.learnt import describe, finisher, fitter, revive
 from knnkit.metric import FunctionMetric, Metric, is_number
 from knnkit.metrics.mixed._scorer import MixedScorer
 from knnkit.metrics.mixed.index import MixedIndex, find_axes
@@ -17,6 +18,7 @@ from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds, 
 from knnkit.records.kinds import column_kind, is_free_text
 from knnkit.records.tables import Table
 from knnkit.registry import make_metric, register_metric
+from knnkit.saving.checks import require, shaped, within
 
 _METRIC_FOR = {"number": "manhattan", "date": "manhattan", "set": "jaccard", "list": "jaccard"}
 
@@ -92,14 +94,10 @@ class Mixed(Metric):
         return Fields(records.fields, values, records.codes, records.width)
 
     def fit(self, X: Fields, y: np.ndarray | None = None) -> Self:
-        spans, costs = [], []
-        for metric, values, codes in zip(self.metrics_.values(), X.values, X.codes.T, strict=True):
-            present = codes != MISSING
-            if values is not None:
-                metric.fit(values.take(codes[present]), None if y is None else y[present])
-            spans.append(1 if values is None else metric.span(values))
-            costs.append(0 if values is None else _cost_per_row(metric, values))
-        self.spans_, self.costs_ = np.array(spans, np.float64), np.array(costs, np.float64)
+        self._fit_fields(X, y, fitter)
+        fields = zip(self.metrics_.values(), X.values, strict=True)
+        spans = [1 if values is None else metric.span(values) for metric, values in fields]
+        self.spans_ = np.array(spans, np.float64)
         if self._learns:
             from knnkit.metrics.mixed.learning import learn_weights  # It loads SciPy's optimisers.
 
@@ -107,6 +105,32 @@ class Mixed(Metric):
                 raise ValueError('Mixed(weights="learn") learns from labels. Pass y to fit.')
             self.weights_ = learn_weights(self, X, y)
         return self
+
+    def learnt(self) -> dict[str, Any]:
+        fields = [{"key": key, "metric": describe(each)} for key, each in self.metrics_.items()]
+        return {"fields": fields, "weights": self.weights_, "spans": self.spans_}
+
+    def restore(self, learnt: dict[str, Any], records: Fields) -> None:
+        self.metrics_ = {
+            field["key"]: revive(field["metric"], values, as_field=True)
+            for field, values in zip(learnt["fields"], records.values, strict=True)
+        }
+        count = len(self.metrics_)
+        self.weights_ = within(shaped(learnt["weights"], "weights", "f8", count), "weights", 0)
+        self.spans_ = within(shaped(learnt["spans"], "spans", "f8", count), "spans", 0, inf)
+        require(self.weights_.any(), "no field has any weight")
+
+    def refit(self, X: Fields, y: np.ndarray | None) -> None:
+        self._fit_fields(X, y, finisher)
+
+    def _fit_fields(self, X: Fields, y: np.ndarray | None, step: Callable[[Metric], Any]) -> None:
+        costs = []
+        for metric, values, codes in zip(self.metrics_.values(), X.values, X.codes.T, strict=True):
+            if values is not None and (fit := step(metric)):
+                present = codes != MISSING
+                fit(values.take(codes[present]), None if y is None else y[present])
+            costs.append(0 if values is None else _cost_per_row(metric, values))
+        self.costs_ = np.array(costs, np.float64)
 
     def scorer(self, queries: Fields, rows: Fields) -> Scorer:
         return self._scorer(queries, rows, self.weights_)

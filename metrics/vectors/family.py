@@ -1,6 +1,6 @@
 """The metrics on vectors: the Minkowski family, and cosine."""
 
-from math import inf
+from math import inf, ulp
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from knnkit.metrics.vectors.sparse import learn_sparse_scaling, sparse_index, sp
 from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Records, SparseVectors, Vectors
 from knnkit.registry import register_metric
+from knnkit.saving.checks import shaped, within
 from knnkit.simd import kernel
 
 SCORERS = "knnkit.metrics.vectors._scorers"
@@ -53,6 +54,15 @@ class VectorMetric(Metric):
         else:
             self.centres_, self.scales_ = learn_scaling(X.values, self.scale)
         return self
+
+    def learnt(self) -> dict[str, Any]:
+        return {"centres": self.centres_, "scales": self.scales_}
+
+    def restore(self, learnt: dict[str, Any], records: Vectors | SparseVectors) -> None:
+        if self.scale is not None:
+            width = records.n_columns
+            self.centres_ = within(shaped(learnt["centres"], "centres", "f8", width), "centres")
+            self.scales_ = within(shaped(learnt["scales"], "scales", "f8", width), "scales", ulp(0))
 
     def scorer(self, queries: Any, rows: Vectors | SparseVectors) -> Scorer:
         if isinstance(rows, SparseVectors):

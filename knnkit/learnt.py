@@ -1,0 +1,116 @@
+"""A fitted metric in plain values: its registered name, its options and what it has learnt.
+
+A metric needs to do nothing for this: once loaded, it is fitted again on the saved rows. One
+whose `fit` is slow or random, or that settles something in `read`, defines these methods:
+
+- `learnt()` returns a dict of plain values and arrays.
+- `restore(learnt, records)` takes them back, and raises ValueError if they do not fit the records.
+- `refit(X, y)`, if `restore` leaves something to be derived, is called in place of `fit`.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+from scipy.sparse import csr_array
+
+from knnkit import registry
+from knnkit.metric import FunctionMetric, Metric
+from knnkit.records import Objects, Records, SparseVectors, Vectors
+from knnkit.records.fields import Fields
+from knnkit.registry import make_metric
+
+
+class UnknownMetric(ValueError):
+    """A name or an option that no registered metric has."""
+
+
+def registered_name(plugin: Any) -> str | None:
+    return next((name for name, each in registry._plugins.items() if each is plugin), None)
+
+
+def registered_plugin(name: str) -> Any:
+    """The function or class that has this name."""
+    instantiate({"name": name, "options": {}})
+    return registry._plugins[name]
+
+
+def identify(metric: Metric) -> dict[str, Any]:
+    """The name and options from which `instantiate` makes the same metric, unfitted."""
+    is_function = isinstance(metric, FunctionMetric)
+    name = registered_name(metric.function if is_function else type(metric))
+    if name is None and not is_function and _is_field_variant(metric):
+        name = metric.name
+    if name is None:
+        raise ValueError(
+            f"the metric {metric.name} is not registered, and a file holds only a metric's name "
+            'and options. Register it with knnkit.register_metric("name"), and save again.'
+        )
+    return {"name": name, "options": {} if is_function else metric.get_params(deep=False)}
+
+
+def instantiate(identity: dict[str, Any]) -> Metric:
+    name, options = identity["name"], identity["options"]
+    if not name.isidentifier():
+        raise ValueError(f"{name!r} is not the name of a metric")
+    try:
+        make_metric(name)
+    except ValueError as error:
+        raise UnknownMetric(
+            f"It needs the metric {name!r}. Install or import the plugin that registers that "
+            f"name, and load again. ({error})"
+        ) from error
+    return make_metric(name, **options)
+
+
+def describe(metric: Any) -> dict[str, Any]:
+    return identify(metric) | {"learnt": metric.learnt() if hasattr(metric, "learnt") else {}}
+
+
+def revive(description: dict[str, Any], records: Records | None, as_field: bool = False) -> Metric:
+    """The described metric as it was after reading these records. `finisher` does the rest."""
+    metric: Any = instantiate(description)
+    metric = metric.as_field() if as_field else metric
+    if records is not None:
+        if not _takes(metric, records):
+            raise ValueError(f"the metric {metric.name} does not take its kind of records")
+        if hasattr(metric, "restore"):
+            metric.restore(description["learnt"], records)
+    return metric  # type: ignore[no-any-return]
+
+
+def finisher(metric: Any) -> Callable[..., Any] | None:
+    """What a revived metric must still be given the rows through, if anything."""
+    return getattr(metric, "refit", None) if covers_fit(metric, "restore") else fitter(metric)
+
+
+def fitter(metric: Metric) -> Callable[..., Any] | None:
+    """The metric's `fit`, unless it learns nothing."""
+    return None if type(metric).fit is Metric.fit else metric.fit
+
+
+def covers_fit(metric: Metric, method: str) -> bool:
+    """Whether the method speaks for all that `fit` learns. A subclass's `fit` may learn more."""
+    for ancestor in type(metric).__mro__:
+        if method in vars(ancestor) or "fit" in vars(ancestor):
+            return method in vars(ancestor)
+    return False
+
+
+def _is_field_variant(metric: Metric) -> bool:
+    try:
+        return type(make_metric(metric.name).as_field()) is type(metric)
+    except ValueError:
+        return False
+
+
+def _takes(metric: Metric, records: Records) -> bool:
+    """Rules out the records that a metric would misread. Others lack what it looks for."""
+    # A metric on vectors may insist on some width, or on dense rows, and does so in `read`.
+    if isinstance(records, Vectors):
+        return isinstance(copy(metric).read(records.values[:1]), Vectors)
+    if isinstance(records, SparseVectors):
+        return isinstance(copy(metric).read(csr_array((1, records.width))), SparseVectors)
+    if type(metric).read in (Metric.read, FunctionMetric.read):
+        return isinstance(records, Objects)
+    return hasattr(metric, "restore") or not isinstance(records, Fields)

@@ -1,0 +1,1 @@
+"""Save a model as one file, and load it. docs/saving.md defines the format."""

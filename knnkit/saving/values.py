@@ -1,0 +1,175 @@
+"""Python values as JSON, and back with their types. {"$tag": content} is a value JSON lacks."""
+
+import sys
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
+from fractions import Fraction
+from math import isfinite
+from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from knnkit.learnt import identify, instantiate, registered_name, registered_plugin
+from knnkit.metric import Metric
+from knnkit.records.cells import object_array, show
+from knnkit.saving.archive import is_portable
+from knnkit.saving.checks import Unavailable
+
+_AS_THEY_ARE = {str, int, bool, type(None)}
+
+
+class Form(NamedTuple):
+    """A type, the simpler value that stands for one of its instances, and the way back."""
+
+    type: Any
+    content: Callable[[Any], Any]
+    value: Callable[[Any], Any]
+
+
+def _collection(kind: type) -> Form:
+    return Form(kind, list, lambda items: kind(_listed(items)))
+
+
+def _clock(kind: Any) -> Form:
+    return Form(
+        kind,
+        lambda moment: [moment.replace(tzinfo=None).isoformat(), _zone(moment), moment.fold],
+        lambda parts: kind.fromisoformat(parts[0]).replace(tzinfo=parts[1], fold=parts[2]),
+    )
+
+
+def _zone(moment: datetime | time) -> tzinfo | None:
+    if moment.tzinfo is None or isinstance(moment.tzinfo, timezone | ZoneInfo):
+        return moment.tzinfo
+    return timezone(moment.utcoffset() or timedelta())  # Another library's zone.
+
+
+def _listed(items: Any) -> list[Any]:
+    if type(items) is not list:
+        raise ValueError(f"{show(items)} stands where a list belongs")
+    return items
+
+
+def _pandas() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise Unavailable("It holds values of pandas' own types. Install pandas.") from None
+    return pandas
+
+
+def _timestamp(parts: list[Any]) -> Any:
+    moment, zone = _pandas().Timestamp(parts[0]), parts[1]
+    return moment if zone is None else moment.tz_localize("UTC").tz_convert(zone)
+
+
+FORMS = {
+    "$float": Form(float, repr, float),
+    "$complex": Form(complex, lambda z: [z.real, z.imag], lambda parts: complex(*parts)),
+    "$decimal": Form(Decimal, str, Decimal),
+    "$fraction": Form(Fraction, lambda q: [*q.as_integer_ratio()], lambda p: Fraction(p[0], p[1])),
+    "$bytes": Form(bytes, bytes.hex, bytes.fromhex),
+    "$uuid": Form(UUID, str, UUID),
+    "$tuple": _collection(tuple),
+    "$set": _collection(set),
+    "$frozenset": _collection(frozenset),
+    "$dict": Form(dict, lambda pairs: [[*pair] for pair in pairs.items()], dict),
+    "$date": Form(date, date.isoformat, date.fromisoformat),
+    "$time": _clock(time),
+    "$datetime": _clock(datetime),
+    "$duration": Form(
+        timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda parts: timedelta(*parts)
+    ),
+    "$offset": Form(timezone, lambda zone: zone.utcoffset(None), timezone),
+    "$zone": Form(ZoneInfo, str, ZoneInfo),
+    # These types are named, because pandas need not be installed.
+    "$timestamp": Form("Timestamp", lambda t: [t.to_datetime64(), _zone(t)], _timestamp),
+    "$timedelta": Form("Timedelta", lambda t: t.to_timedelta64(), lambda t: _pandas().Timedelta(t)),
+    "$interval": Form(
+        "Interval", lambda i: [i.left, i.right, i.closed], lambda parts: _pandas().Interval(*parts)
+    ),
+}
+_TAGS = {form.type: tag for tag, form in FORMS.items()}
+
+
+class Packer:
+    """Turns values into JSON, and gathers the arrays that it refers to."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def pack(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _AS_THEY_ARE or (kind is float and isfinite(value)):
+            return value
+        if kind is list:
+            return value if set(map(type, value)) <= _AS_THEY_ARE else [*map(self.pack, value)]
+        if kind is dict and all(type(key) is str and key[:1] != "$" for key in value):
+            return {key: self.pack(item) for key, item in value.items()}
+        if isinstance(value, np.ndarray | np.generic):
+            return self._pack_numpy(value)
+        if isinstance(value, Metric):
+            return {"$metric": self.pack(identify(value))}
+        is_pandas = getattr(sys.modules.get("pandas"), kind.__name__, None) is kind
+        if tag := _TAGS.get(kind.__name__ if is_pandas else kind):
+            return {tag: self.pack(FORMS[tag].content(value))}
+        if callable(value) and (name := registered_name(value)):
+            return {"$plugin": name}
+        raise _refusal(value)
+
+    def _pack_numpy(self, value: Any) -> Any:
+        if value.dtype.kind in "OT":
+            tag = "$objects" if value.dtype == object else "$texts"
+            return {tag: self.pack([[*value.shape], value.ravel().tolist()])}
+        if isinstance(value, np.generic) and is_portable(np.asarray(value).dtype):
+            item = value.astype(np.int64) if value.dtype.kind in "Mm" else value
+            return {"$scalar": [np.asarray(value).dtype.str[1:], self.pack(item.item())]}
+        if not is_portable(value.dtype):
+            raise _refusal(value)
+        name = f"{len(self.arrays)}.npy"
+        self.arrays[name] = value
+        return {"$array": name}
+
+
+def unpack(packed: Any, read_array: Callable[[str], np.ndarray]) -> Any:
+    if type(packed) is list:
+        if set(map(type, packed)).isdisjoint((list, dict)):
+            return packed
+        return [unpack(item, read_array) for item in packed]
+    if type(packed) is not dict:
+        return packed
+    unpacked = {key: unpack(item, read_array) for key, item in packed.items()}
+    if len(unpacked) != 1 or not next(iter(unpacked)).startswith("$"):
+        return unpacked
+    match unpacked.popitem():
+        case "$array", str(name):
+            return read_array(name)
+        case "$objects", [shape, list(items)]:
+            return object_array(items).reshape(shape)
+        case "$texts", [shape, list(items)]:
+            return np.array(items, np.dtypes.StringDType()).reshape(shape)
+        case "$scalar", [str(dtype), item] if is_portable(np.dtype(dtype)):
+            return np.array([item], dtype[0] if dtype[0] in "SU" else dtype).reshape(())[()]
+        case "$metric", identity:
+            return instantiate(identity)
+        case "$plugin", str(name):
+            return registered_plugin(name)
+        case tag, content if tag in FORMS:
+            return FORMS[tag].value(content)
+    raise ValueError(f"{show(packed)} is not a value of this format")
+
+
+def _refusal(value: Any) -> ValueError:
+    if callable(value):
+        return ValueError(
+            f"the function {getattr(value, '__name__', None) or show(value)} is code, which a "
+            "file cannot hold. Register a metric that does its work with knnkit.register_metric, "
+            "and fit with that name; or use pickle."
+        )
+    return ValueError(
+        f"{show(value)} is of the type {type(value).__name__}, which a file cannot hold. Convert "
+        "it to text, a number, a date, or a tuple, list, set or dict of those; or use pickle."
+    )
