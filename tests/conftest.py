@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from knnkit import registry, search, simd
+
+os.environ["MPLBACKEND"] = "agg"  # Pictures open no windows.
 
 
 @pytest.fixture(params=simd.supported)

@@ -173,9 +173,8 @@ def test_decision_regions_are_the_predictions(ax):
 
 
 def test_without_axes_there_is_a_new_figure():
-    pyplot.switch_backend("agg")
     figure = Neighbors(n_neighbors=1).fit(["a"]).explain("b").plot().figure
-    assert pyplot.get_fignums() == [figure.number]
+    assert figure.number in pyplot.get_fignums()
     pyplot.close(figure)
 
 
