@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from knnkit.metrics import Rerank
 from samples import MAKERS, words
 from scipy.sparse import coo_matrix
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -24,7 +25,7 @@ from sklearn.model_selection import (
 
 from knnkit import Metric, Neighbors, Strategy, compare, list_metrics, search
 from knnkit.comparison import trials
-from knnkit.comparison.defaults import CANDIDATES
+from knnkit.comparison.defaults import CANDIDATES, LEARNT
 from knnkit.datasets import load_iris, load_penguins, load_towns
 
 IRIS = load_iris(return_X_y=True)
@@ -132,6 +133,25 @@ def test_every_kind_of_record_with_its_default_metrics(kind):
 def test_every_default_is_a_metric():
     names = {metric.partition("(")[0] for metrics in CANDIDATES.values() for metric in metrics}
     assert names <= set(list_metrics())
+
+
+def test_defaults_suit_the_targets_and_the_folds():
+    def tried(X, y, **options):
+        return set(compare(X, y, n_neighbors=3, **options).cv_results_["param_metric"])
+
+    X = MAKERS["categories"]["narrow"](np.random.default_rng(0), 30)
+    assert tried(X, [0, 1] * 15, cv=2) == {"hamming", "value_difference", LEARNT}
+    assert tried(X, np.arange(30) / 7, cv="loo") == {"hamming"}
+
+
+def test_learnt_weights_win_among_irrelevant_columns():
+    X = np.hstack([IRIS[0], np.random.default_rng(0).normal(0, 3, (150, 12))])
+    assert compare(X, IRIS[1], n_neighbors=5).best_params_["metric"] == LEARNT
+
+
+def test_reranking_scores_as_in_a_grid_search():
+    X, y, _ = tied_words(longest=9)
+    assert_as_grid_search(X, y, metrics=[Rerank("jaccard", "levenshtein", candidates=12)])
 
 
 def test_containers_do_not_matter():
@@ -318,6 +338,7 @@ def test_a_plugins_error_reaches_the_caller():
         ({"scoring": "best"}, "scoring"),
         ({"scoring": "f1", "n_neighbors": 1}, "No candidate could be scored by f1"),
         ({"X": [*"ab" * 74, "c", None]}, "row 149"),
+        ({"y": IRIS[0][:, 0], "scoring": "roc_auc"}, "needs the probabilities"),
         ({"X": "Paris"}, "Pass a list"),
         ({"X": [], "y": []}, "0 rows"),
         ({"y": IRIS[1][:9]}, "150 rows and y has 9"),

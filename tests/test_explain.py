@@ -9,7 +9,7 @@ import pytest
 from samples import MAKERS
 from scipy.sparse import csr_matrix
 
-from knnkit import Neighbors, pairwise
+from knnkit import Metric, Neighbors, pairwise
 from knnkit.datasets import load_penguins
 
 SAMPLES = {f"{kind}/{name}": make for kind in MAKERS for name, make in MAKERS[kind].items()}
@@ -96,12 +96,45 @@ def test_values_never_stored_and_dates_are_shown():
     assert "2021-03-04 " in text_of(model.explain({"day": date(2021, 3, 1), "kind": "b"}))
 
 
+def test_strings_show_their_edits():
+    model = Neighbors("levenshtein(ignore_case=True)", 3).fit(["sitting", "KITTEN", "kite"])
+    for edits in ["the same", "kit[-t]e[-n]", "[k→s]itt[e→i]n[+g]"]:
+        assert edits in str(model.explain("Kitten"))
+
+
+def test_mixed_records_show_each_columns_share():
+    X = [{"age": 10, "eyes": "blue"}, {"age": 50, "eyes": None}, {"age": 30, "eyes": "grey"}]
+    query = {"age": 20, "eyes": "grey"}
+    text = text_of(Neighbors("mixed(weights={'age': 2})", 3).fit(X).explain(query))
+    assert "10 (33%) blue (67%)" in text and "50 (60%) (missing) (40%)" in text
+    assert "50 (100%) (missing)" in text_of(Neighbors("gower", 3).fit(X).explain(query))
+
+
+def test_a_plugin_explains_itself():
+    class Gap(Metric):
+        def pairwise(self, queries, rows):
+            return abs(queries - rows.T)
+
+        def explain(self, query, rows):
+            return [f"{gap:+g} apart" for gap in (rows.to_python() - query.to_python())[:2, 0]]
+
+    model = Neighbors(Gap(), 2).fit([[1], [5], [9]])
+    assert "-1 apart" in str(model.explain(2)) and "+3 apart" in str(model.explain(2))
+    with pytest.raises(ValueError, match="Gap explained 2 of 3 rows"):
+        str(model.set_params(n_neighbors=3).explain(2))
+
+
 def test_sets_show_what_is_shared():
     model = Neighbors(n_neighbors=1).fit([{"egg", "ham", "rye"}, {"tea"}], [0, 1])
     assert "egg, ham + rye" in text_of(model.explain({"ham", "egg", "jam"}))
     flags = csr_matrix([[1, 1, 0], [0, 0, 1]])
     model = Neighbors("jaccard", n_neighbors=1).fit(flags, [0, 1])
     assert "0 + 1" in text_of(model.explain(csr_matrix([[1, 0, 0]])))
+
+
+def test_flags_are_called_by_their_columns():
+    X = pd.DataFrame({"egg": [True, False], "ham": [True, True]})
+    assert "query ham 1 ham 0 1 0 ham + egg" in text_of(Neighbors("auto", 2).fit(X).explain(X[1:]))
 
 
 def test_sparse_rows_show_what_is_not_zero():

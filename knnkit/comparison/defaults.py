@@ -10,28 +10,37 @@ from knnkit.records import Strings, kind_of
 from knnkit.records.cells import find_missing
 from knnkit.records.tables import as_table
 
+LEARNT = "mixed(weights='learn')"
 CANDIDATES = {
     "few numbers": ["euclidean", "manhattan"],
-    "numbers": ["euclidean", "manhattan", "cosine"],
+    "numbers": ["euclidean", "manhattan", "cosine", LEARNT],
     "many numbers": ["euclidean", "cosine"],
     "sparse numbers": ["cosine", "euclidean"],
     "flags": ["jaccard", "tfidf", "hamming"],
     "sets": ["jaccard", "tfidf"],
     "words": ["levenshtein", "jaro_winkler", "jaccard", "tfidf"],
     "sentences": ["tfidf", "tfidf(words=True)", "jaccard", "jaccard(words=True)"],
-    "sequences": ["hamming", "levenshtein", "tfidf(ngram=6)"],
-    "categories": ["hamming"],
-    "mixed": ["mixed"],
-    "mixed with gaps": ["mixed", "gower"],
+    "sequences": ["hamming", "value_difference", "tfidf(ngram=6)"],
+    "categories": ["hamming", "value_difference", LEARNT],
+    "mixed": ["mixed", LEARNT],
+    "mixed with gaps": ["mixed", "gower", LEARNT],
 }
 
 FEW_GAPS = 0.02  # In no more of the rows than this, how gaps are treated hardly matters.
 FEW_COLUMNS = 2  # An angle in so few columns says next to nothing.
+MOST_LEARNT_COLUMNS = 50  # Learning more weights than this is slow.
 MANY_COLUMNS = 100  # In more, only the metrics built on a dot product stay fast.
 
 
-def default_metrics(X: Any) -> list[str]:
-    return CANDIDATES[_describe(X)]
+def default_metrics(X: Any, has_one_label: bool, leaves_one_out: bool) -> list[str]:
+    metrics = CANDIDATES[_describe(X)]
+    if not has_one_label:
+        metrics = [metric for metric in metrics if metric != "value_difference"]
+    table = None if issparse(X) else as_table(X)
+    # Weights that are learnt once have seen the label of every row that is then left out.
+    if leaves_one_out or (table is not None and len(table.labels) > MOST_LEARNT_COLUMNS):
+        metrics = [metric for metric in metrics if metric != LEARNT]
+    return metrics
 
 
 def _describe(X: Any) -> str:

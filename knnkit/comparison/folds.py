@@ -30,6 +30,10 @@ class Folds(NamedTuple):
     description: str  # Follows "Scored".
 
 
+def is_loo(cv: Any) -> bool:
+    return isinstance(cv, str) and cv == "loo"
+
+
 def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> Folds:
     rows = np.arange(problem.n_rows)
     if problem.queries is not None:
@@ -40,7 +44,7 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> Fol
     _check_labels_repeat(problem)
     if groups is not None and len(groups) != len(rows):
         raise ValueError(f"groups has {len(groups)} values. Give one for each of {len(rows)} rows.")
-    if isinstance(cv, str) and cv == "loo":
+    if is_loo(cv):
         if groups is not None:
             raise ValueError('cv="loo" leaves out rows. For groups, pass cv=LeaveOneGroupOut().')
         return Folds([Fold(rows, rows, leaves_one_out=True)], "by leave-one-out")
@@ -95,21 +99,20 @@ def _check_labels_repeat(problem: Problem) -> None:
             raise ValueError(
                 f"{n_single:,} of the {problem.n_rows:,} rows have a label that occurs once, so "
                 "once held out they cannot be predicted. Score on other records instead, with "
-                "test=(queries, answers)."
+                'test=(queries, answers); or if y holds amounts, pass strategy="mean".'
             )
 
 
 def _standard_splits(problem: Problem, cv: Any, groups: Any, random_state: Any) -> tuple[Any, str]:
     """As in scikit-learn, a number of folds is not shuffled."""
     n_units = problem.n_rows if groups is None else len(set(groups))
-    n_folds = max(2, min(DEFAULT_FOLDS, n_units)) if cv is None else int(cv)
+    most = n_units if problem.classifies or groups is not None else n_units // 2  # R² needs two.
+    n_folds = max(2, min(DEFAULT_FOLDS, most)) if cv is None else int(cv)
     if n_folds > n_units:
         units = counted(n_units, "row" if groups is None else "group")
         raise ValueError(f"{n_folds} folds cannot be made of {units}. Lower cv, or pass more.")
     labels = problem.targets[0].values
-    stratified = (
-        problem.classifies and len(problem.targets) == 1 and np.bincount(labels).max() >= n_folds
-    )
+    stratified = problem.has_one_label and np.bincount(labels).max() >= n_folds
     splitter: Any
     if groups is None:
         splitter = model_selection.StratifiedKFold if stratified else model_selection.KFold

@@ -33,6 +33,7 @@ class Problem:
         self.classifies = found.classifies
         self.has_probabilities = found.classifies and hasattr(found, "predict_proba")
         self.targets = [read_target(column, found, True, None) for column in columns]
+        self.has_one_label = found.classifies and len(columns) == 1
         self.y = stack_columns(columns, self.flat)
 
     @property

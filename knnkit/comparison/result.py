@@ -111,6 +111,8 @@ class Comparison(Shown):
 
         held_out = self._held_out(column)
         if held_out.target.classes is None:
+            if not self._trials.problem.has_amounts:
+                raise ValueError("y is neither classes nor amounts, so it has no errors to draw.")
             return draw_residuals(held_out.actual, held_out.predicted, ax)
         return draw_confusion(held_out.confusion(), ax)
 

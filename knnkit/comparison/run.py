@@ -6,7 +6,7 @@ from typing import Any
 from knnkit import auto, parameters
 from knnkit.comparison.candidates import list_seatings, list_spaces
 from knnkit.comparison.defaults import default_metrics
-from knnkit.comparison.folds import make_folds, note_rare_classes
+from knnkit.comparison.folds import is_loo, make_folds, note_rare_classes
 from knnkit.comparison.notes import note_duplicates, note_scores
 from knnkit.comparison.problem import Problem
 from knnkit.comparison.ranking import Ranking
@@ -83,7 +83,8 @@ def compare(
     parameters.check(n_jobs=n_jobs)
     problem = Problem(X, y, test, strategy)
     X = materialized(problem.X)
-    spaces = list_spaces(X, default_metrics(X) if metrics is None else metrics, scale)
+    chosen = default_metrics(X, problem.has_one_label, is_loo(cv)) if metrics is None else metrics
+    spaces = list_spaces(X, chosen, scale)
     # Read whole first, so that an error names a row of X and not one of a fold.
     records = _read(problem, X, spaces[0].metric)
     for metric in list({space.name: space.metric for space in spaces}.values())[1:]:

@@ -35,6 +35,11 @@ class Scoring:
         # A scorer that does not say what it calls may call anything.
         calls = getattr(self.scorer, "_response_method", "predict_proba")
         self.needs_probabilities = problem.has_probabilities and "predict_proba" in calls
+        if self.is_named and "predict_proba" in calls and not problem.has_probabilities:
+            raise ValueError(
+                f"scoring={scoring!r} needs the probabilities of a vote. Choose another score, or "
+                'pass strategy="vote".'
+            )
         beside = ["r2", "mean_absolute_error"] if problem.has_amounts else []
         beside = ["accuracy", "balanced_accuracy"] if problem.classifies else beside
         self.names = [self.name, *(name for name in beside if name != self.name)]
@@ -97,15 +102,14 @@ class Judge:
 
     def _call_scorer(self, outcome: Outcome, seating: Seating) -> Any:
         name, problem = self.scoring.name, self.problem
-        has_one_label = problem.classifies and len(problem.targets) == 1
-        if has_one_label and name == "neg_log_loss" and outcome.probabilities:
+        if problem.has_one_label and name == "neg_log_loss" and outcome.probabilities:
             # Told of every class, it is defined on folds that lack some.
             labels = np.arange(problem.targets[0].values.max() + 1)
             shares = np.zeros((len(self.rows), len(labels)))
             shares[:, self.numbers[0]] = outcome.probabilities[0]
             return -metrics.log_loss(self.actual[0], shares, labels=labels)
         classes: list[Any]
-        if has_one_label and name.endswith(_TAKE_NUMBERS):
+        if problem.has_one_label and name.endswith(_TAKE_NUMBERS):
             classes, y = self.numbers, self.actual[0]
         else:
             classes = [target.classes for target in self.model._supervised().targets]

@@ -28,11 +28,17 @@ class Evidence:
         self.targets = [] if model._predictor is None else model._predictor.targets
         self.batch = materialized(as_batch(record, store.records))
         wanted, own_rows = model._wanted(seating), None
-        if own_row is not None:
-            wanted, own_rows = wanted._replace(k=wanted.k and wanted.k + 1), np.array([own_row])
         request = model._request(self.batch, wanted)
         assert request.queries is not None
         self.query = request.queries
+        self.query.names = store.records.names
+        if own_row is not None:
+            own_rows = np.array([own_row])
+            own_groups = own_rows if store.groups is None else store.groups.of_row[own_rows]
+            request = request._replace(
+                queries=store.metric.left_out(store.records).take(own_groups),
+                wanted=wanted._replace(k=wanted.k and wanted.k + 1),
+            )
 
         def seat(hits: Hits, _: object) -> Neighborhoods:
             numbers = Target(np.arange(store.n_rows))

@@ -55,8 +55,7 @@ def neighbor_table(
 def _details(evidence: Evidence, rows: np.ndarray) -> list[Any] | None:
     store = evidence.store
     query = store.metric.encode(evidence.query, store.encoded)
-    hook = getattr(store.metric, "explain", None)
-    details = hook and hook(query, stored_rows(store, rows, encoded=True))
+    details = store.metric.explain(query, stored_rows(store, rows, encoded=True))
     if details is not None and len(details) != len(rows):
         raise ValueError(
             f"The metric {store.metric.name} explained {len(details)} of {len(rows)} rows. Return "
