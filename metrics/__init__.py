@@ -3,7 +3,7 @@
 from knnkit.metrics.hamming import Hamming
 from knnkit.metrics.mixed import Gower, Mixed
 from knnkit.metrics.rerank import Rerank
-from knnkit.metrics.sets import Jaccard, Tfidf
+from knnkit.metrics.sets import Dice, Jaccard, Tfidf
 from knnkit.metrics.strings import (
     OSA,
     DamerauLevenshtein,
@@ -36,6 +36,7 @@ __all__ = [
     "Correlation",
     "Cosine",
     "DamerauLevenshtein",
+    "Dice",
     "Euclidean",
     "Gower",
     "Hamming",

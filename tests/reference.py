@@ -78,6 +78,11 @@ def jaccard(a, b):
     return len(a ^ b) / max(len(a | b), 1)
 
 
+def dice(a, b):
+    a, b = items(a), items(b)
+    return len(a ^ b) / max(len(a) + len(b), 1)
+
+
 def tfidf(rows):
     counts = Counter(item for row in rows for item in items(row))
 
@@ -119,6 +124,7 @@ FORMULAS = {
     "chebyshev": lambda rows: lambda a, b: minkowski(a, b, math.inf),
     "correlation": lambda rows: lambda a, b: cosine(a, b, centred=True),
     "cosine": lambda rows: cosine,
+    "dice": lambda rows: dice,
     "euclidean": lambda rows: minkowski,
     "gower": lambda rows: mixed(rows, skip=True),
     "hamming": lambda rows: hamming,

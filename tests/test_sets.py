@@ -15,7 +15,7 @@ from knnkit import Neighbors, distance, pairwise, simd
 from knnkit.hits import Hits
 from knnkit.search import Wanted
 
-METRICS = ["jaccard", "tfidf"]
+METRICS = ["jaccard", "dice", "tfidf"]
 
 
 def reference(metric, queries, rows):
@@ -29,6 +29,8 @@ def reference(metric, queries, rows):
             return float(a != b)
         if metric == "jaccard":
             return len(a ^ b) / len(a | b)
+        if metric == "dice":
+            return len(a ^ b) / (len(a) + len(b))
         return 1 - weight(a & b) / math.sqrt(weight(a) * weight(b))
 
     return np.array([[between(query, row) for row in rows] for query in queries])
@@ -83,7 +85,7 @@ def test_forms_of_sets(metric, form):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize(("width", "density"), [(1, 0.5), (70, 0.5), (700, 0.4), (700, 0.01)])
+@pytest.mark.parametrize(("width", "density"), [(1, 0.5), (70, 0.5), (700, 0.4), (700, 0.002)])
 def test_forms_of_flags(metric, width, density):
     flags = np.random.default_rng(0).random((12, width)) < density
     expected = reference(metric, sets_of(flags[:4]), sets_of(flags[3:]))

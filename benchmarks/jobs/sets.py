@@ -1,4 +1,4 @@
-"""Jaccard and TF-IDF, on sets of items, bits and the trigrams of text."""
+"""Jaccard, Dice and TF-IDF, on sets of items, bits and the trigrams of text."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
@@ -22,12 +22,15 @@ BLOCK = 32  # queries that a peer scores at once, so that their distances stay i
 def jobs(folder: Path | None) -> Iterator[Job]:
     yield job("jaccard", "baskets-synthetic", baskets, [*BIT_PEERS, SKLEARN], target=2)
     yield job("jaccard", "bits-synthetic", partial(random_bits, 0.1), BIT_PEERS, target=2)
+    yield job("jaccard", "bits-dense-synthetic", dense_bits, BIT_PEERS[:2], target=2)
     yield job("jaccard", "trigrams-towns", towns, [SCIPY], target=1)
     yield job("tfidf", "towns", towns, [TOPN], target=1)
     if folder is None:
         return
 
     yield job("jaccard", "recipes", partial(recipes, folder), BIT_PEERS, target=2)
+    # Dice ranks rows as Jaccard does, so the same peers serve.
+    yield job("dice", "recipes", partial(recipes, folder), BIT_PEERS, target=2)
     yield job("jaccard", "bits-hiv", partial(fingerprints, folder), BIT_PEERS, target=2)
     places = partial(texts, folder, "world_cities", 3_000)
     yield job("jaccard", "trigrams-places", places, [SCIPY], target=5)
@@ -49,6 +52,11 @@ def baskets() -> Data:
     popularity = 1 / np.arange(1, 201)
     products = seeded().choice(200, (22_000, 12), p=popularity / popularity.sum())
     return hold_out([set(basket) for basket in products.tolist()], 2_000)
+
+
+def dense_bits() -> Data:
+    """Half of 2,048 flags are set, the hardest case for an inverted index."""
+    return hold_out(seeded().integers(0, 2, (21_000, 2048), bool), 1_000)
 
 
 def recipes(folder: Path) -> Data:
@@ -195,14 +203,14 @@ BIT_PEERS = (
 
 
 def reference(job: Job, rows: Any, queries: Any) -> np.ndarray:
-    """Both metrics from their definitions. No record in these jobs is an empty set."""
+    """The metrics from their definitions. No record in these jobs is an empty set."""
     items = Items()
     stored, asked = (items.sparse(records).astype(np.float64) for records in (rows, queries))
     stored.resize(stored.shape[0], asked.shape[1])  # items that only queries have still count
-    if job.metric == "jaccard":
+    if job.metric != "tfidf":
         shared = (asked @ stored.T).toarray()
-        union = asked.sum(axis=1)[:, None] + stored.sum(axis=1) - shared
-        return (union - shared) / union
+        sizes = asked.sum(axis=1)[:, None] + stored.sum(axis=1)
+        return (sizes - 2 * shared) / (sizes - shared if job.metric == "jaccard" else sizes)
     squared_idf = (np.log((1 + stored.shape[0]) / (1 + stored.sum(axis=0))) + 1) ** 2
     dot = (asked.multiply(squared_idf) @ stored.T).toarray()
     return 1 - dot / np.sqrt(np.outer(asked @ squared_idf, stored @ squared_idf))

@@ -10,19 +10,19 @@ from knnkit import ragged
 from knnkit._groups import number_rows
 from knnkit.records._sets import code_items, list_bits
 from knnkit.records.base import Records
-from knnkit.records.cells import NUMBER_TYPES, is_infinite, is_missing, place, show, unusable
-from knnkit.records.sparse import locate, no_columns, read_sparse
-from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_batch, check_width
+from knnkit.records.cells import NUMBER_TYPES, is_missing, place, show, unusable
+from knnkit.records.flags import are_flags, is_unusable, read_flags
+from knnkit.records.tables import Table, as_list, as_table, check_batch, check_width
 
-CELLS_AT_ONCE = 1 << 18
+CODES_AT_ONCE = 1 << 18
 WIDEST_PLAIN_MATRIX = 1 << 20  # In a wider sparse matrix, only the columns in use get codes.
 
 
 class Sets(Records):
     """Sets of codes. An item's code is its place in the vocabulary, or after that in `unseen`.
 
-    `members` holds each set's distinct int32 codes, in any order, from its offset on. Where
-    that would be larger, there are no offsets, and it is a matrix of uint64 with a bit a code.
+    `members` holds each set's distinct int32 codes, in any order, from its offset on. Dense
+    flags have no offsets, and `members` is a matrix of uint64 with a bit for each code.
     """
 
     width: int | None = None  # The number of columns, if the sets were read from flags.
@@ -34,9 +34,11 @@ class Sets(Records):
     @classmethod
     def _read(cls, X: Any) -> Self:
         rows = _rows_or_matrix(X)
-        if isinstance(rows, list) and not _are_flags(rows):
+        if isinstance(rows, list) and not are_flags(rows):
             return cls(*_code_rows(rows, X))
-        return cls._from_flags(rows)
+        sets = cls._from_flags(rows)
+        # Bits are quicker to read and to score, and worth up to four times the memory of codes.
+        return sets.listed if 16 * sets.sizes.sum() < sets.nbytes else sets
 
     def _read_queries(self, X: Any) -> "Sets":
         rows = _rows_or_matrix(X)
@@ -53,18 +55,10 @@ class Sets(Records):
 
     @classmethod
     def _from_flags(cls, X: Any) -> Self:
-        if issparse(X):
-            matrix = read_sparse(X)
-            if len(others := np.flatnonzero(matrix.data != 1)):
-                raise _not_a_flag(matrix.data[others[0]], *locate(matrix, others[0]))
-            width, members, offsets = matrix.shape[1], matrix.indices, matrix.indptr.astype(np.intp)
-        else:
-            width, members = _pack_flags(X)
-            offsets = None
+        members, offsets, width = read_flags(X)
         sets = cls(members, offsets, range(width))
-        if offsets is None and (width > WIDEST_PLAIN_MATRIX or 4 * sets.sizes.sum() < sets.nbytes):
-            sets = sets.listed
         if width > WIDEST_PLAIN_MATRIX:
+            sets = sets.listed
             columns, sets.members = np.unique(sets.members, return_inverse=True)
             sets.vocabulary = {column: code for code, column in enumerate(columns.tolist())}
         if sets.offsets is not None:
@@ -131,7 +125,7 @@ class Sets(Records):
         return totals
 
     def _listed_blocks(self) -> Iterator[Self]:
-        budget = max(CELLS_AT_ONCE, len(self.vocabulary))
+        budget = max(CODES_AT_ONCE, len(self.vocabulary))
         for rows in ragged.batches(ragged.offsets_of(self.sizes), budget):
             yield self._take(rows).listed
 
@@ -160,17 +154,17 @@ class Sets(Records):
 
 
 def _rows_or_matrix(X: Any) -> Any:
-    """A list of records; or, for what can only be flags, a sparse matrix or a `Table`."""
+    """A list of records, or else X itself if it is a matrix that can only be flags."""
     check_batch(X)
-    if issparse(X):
+    if issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype != object):
         return X
     if isinstance(X, Table) or getattr(X, "ndim", 1) == 2:
         table = as_table(X)
-        assert table is not None
-        if len(table.labels) != 1:
-            return table
+        if table is None or len(table.labels) != 1:
+            return X
         rows = as_list(table, "sets")
-        return table if rows and isinstance(rows[0], NUMBER_TYPES) and rows[0] == rows[0] else rows
+        first = next((cell for cell in rows if not is_missing(cell)), None)
+        return X if isinstance(first, NUMBER_TYPES) else rows
     rows = list(as_list(X, "sets"))
     # A table of one column, as nested lists.
     is_nested = all(
@@ -178,21 +172,6 @@ def _rows_or_matrix(X: Any) -> Any:
         for row in rows
     )
     return [row[0] for row in rows] if is_nested else rows
-
-
-def _are_flags(rows: list[Any]) -> bool:
-    """Whether the records are equally long rows of 0 and 1."""
-    if not rows or not all(_is_row(row) and len(row) == len(rows[0]) > 0 for row in rows):
-        return False
-    try:
-        cells = (row.tolist() if isinstance(row, np.ndarray) else row for row in rows)
-        return all(map({0, 1}.issuperset, cells))
-    except TypeError:
-        return False
-
-
-def _is_row(record: Any) -> bool:
-    return isinstance(record, ROW_TYPES) and getattr(record, "ndim", 1) == 1
 
 
 def _code_rows(rows: list[Any], X: Any) -> tuple[np.ndarray, np.ndarray, dict[Hashable, int]]:
@@ -204,7 +183,7 @@ def _code_rows(rows: list[Any], X: Any) -> tuple[np.ndarray, np.ndarray, dict[Ha
     except TypeError:
         _check_items(rows, column)
         raise
-    if not set(map(type, vocabulary)) <= {str, int} and any(map(_is_unusable, vocabulary)):
+    if not set(map(type, vocabulary)) <= {str, int} and any(map(is_unusable, vocabulary)):
         _check_items(rows, column)
     return codes, offsets, vocabulary
 
@@ -222,14 +201,10 @@ def _collection(record: Any, row: int, column: Hashable | None) -> Any:
     )
 
 
-def _is_unusable(item: Any) -> bool:
-    return is_missing(item) or is_infinite(item)
-
-
 def _check_items(rows: list[Any], column: Hashable | None) -> None:
     for row, items in enumerate(rows):
         for item in items:
-            if _is_unusable(item):
+            if is_unusable(item):
                 raise unusable(item, row, column) from None
             try:
                 hash(item)
@@ -238,49 +213,3 @@ def _check_items(rows: list[Any], column: Hashable | None) -> None:
                     f"X has the item {show(item)} at {place(row, column)}, which is not hashable. "
                     "Use items such as strings, numbers and tuples."
                 ) from None
-
-
-def _pack_flags(X: list[Any] | Table) -> tuple[int, np.ndarray]:
-    """The number of columns, and a matrix of uint64 with a bit for each."""
-    if isinstance(X, Table):
-        table = X
-    else:
-        for row, record in enumerate(X):
-            if is_missing(record):
-                raise unusable(record, row)
-            if not _is_row(record) or len(record) != len(X[0]):
-                raise ValueError(
-                    f"The stored rows are flags, but row {row} of X is {show(record)}. Pass "
-                    "equally long rows of 0 and 1, or fit on sets."
-                )
-        table = Table(np.array(X), None) if _are_flags(X) else as_table(X)  # type: ignore[assignment]
-    cells = table.to_array()
-    n_rows, width = cells.shape
-    if not width:
-        raise no_columns(cells.shape)
-    packed = np.zeros((n_rows, 8 * -(-width // 64)), np.uint8)
-    step = 1 + CELLS_AT_ONCE // width
-    for start in range(0, n_rows, step):
-        flags = _as_flags(cells[start : start + step], start, table.labels)
-        packed[start : start + step, : -(-width // 8)] = np.packbits(flags, 1, "little")
-    return width, packed.view("<u8")
-
-
-def _as_flags(cells: np.ndarray, first_row: int, labels: Sequence[Hashable]) -> np.ndarray:
-    if cells.dtype == bool:
-        return cells
-    if cells.dtype.kind in "iuf" and np.array_equal(flags := cells == 1, cells):
-        return np.asarray(flags)
-    for (row, column), cell in np.ndenumerate(cells):
-        if _is_unusable(cell):
-            raise unusable(cell, first_row + row, labels[column])
-        if not (isinstance(cell, NUMBER_TYPES) and cell in (0, 1)):
-            raise _not_a_flag(cell, first_row + row, labels[column])
-    return cells.astype(bool)
-
-
-def _not_a_flag(cell: Any, row: int, column: Hashable) -> ValueError:
-    return ValueError(
-        f"A matrix is read as flags, but X has {show(cell)} at {place(row, column)}. To compare "
-        "rows by the items in them, pass sets, such as [set(row) for row in X]."
-    )

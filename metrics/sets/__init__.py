@@ -1,5 +1,5 @@
 """Distances between sets, and between strings as sets of n-grams or words."""
 
-from knnkit.metrics.sets.family import Jaccard, Tfidf
+from knnkit.metrics.sets.family import Dice, Jaccard, Tfidf
 
-__all__ = ["Jaccard", "Tfidf"]
+__all__ = ["Dice", "Jaccard", "Tfidf"]

@@ -106,10 +106,17 @@ cdef class OverlapIndex(Index):
 
 
 @cython.final
-cdef class JaccardIndex(OverlapIndex):
+cdef class CountIndex(OverlapIndex):
+    cdef double shared_weight
+
+    def __init__(self, postings, double shared_weight):
+        super().__init__(postings)
+        self.shared_weight = shared_weight
+
     cdef double least_shared(self, double similarity, double query, double row) noexcept nogil:
-        # shared / (query + row - shared) >= similarity, and that union is at least the query.
-        return similarity * max((query + row) / (1 + similarity), query)
+        # Solve w shared / (query + row + (w - 2) shared) >= similarity; then with row >= shared.
+        cdef double slope = self.shared_weight + similarity * (2 - self.shared_weight)
+        return similarity * max((query + row) / slope, query / (slope - similarity))
 
 
 @cython.final

@@ -54,18 +54,24 @@ cdef class SetScorer(Scorer):
 
 
 @cython.final
-cdef class JaccardScorer(SetScorer):
-    """The share of the items in either set that are not in both."""
+cdef class CountScorer(SetScorer):
+    """The share of the items that are in only one set, where one in both counts `shared_weight`."""
+
+    cdef Py_ssize_t shared_weight
+
+    def __init__(self, queries, rows, Py_ssize_t shared_weight):
+        super().__init__(queries, rows)
+        self.shared_weight = shared_weight
 
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
-        cdef Py_ssize_t i, either
+        cdef Py_ssize_t i, unshared
         cdef Overlap overlap
         for i in range(count):
             overlap = count_overlap(self, rows[i])
-            either = self.query_size + overlap.size - overlap.shared
-            distances[i] = <double>(either - overlap.shared) / max(either, 1)
+            unshared = self.query_size + overlap.size - 2 * overlap.shared
+            distances[i] = <double>unshared / max(unshared + self.shared_weight * overlap.shared, 1)
         return 0
 
 

@@ -1,4 +1,4 @@
-"""Jaccard and TF-IDF."""
+"""Jaccard, Dice and TF-IDF."""
 
 from numbers import Integral
 from typing import Any, Self
@@ -58,9 +58,9 @@ class SetMetric(Metric):
     def read(self, X: Any) -> Records:
         return (Strings if self.words or self.ngram is not None or _is_text(X) else Sets).read(X)
 
-    def encode(self, records: Records, stored: Any = None) -> Records:
-        if not isinstance(records, Strings):
-            return records
+    def encode(self, records: Any, stored: Any = None) -> Sets:
+        if isinstance(records, Sets):
+            return records if stored is None else records.listed
         codes, offsets, grams = cut(records, *self._gram_sizes(), self.words, self.ignore_case)
         if stored is None:
             return Sets(codes, offsets, grams)
@@ -78,15 +78,30 @@ class SetMetric(Metric):
         return 1
 
 
-@register_metric("jaccard", aliases=["tanimoto"])
-class Jaccard(SetMetric):
-    """The share of the items in either set that are not in both. Two empty sets are at 0."""
+class CountRatio(SetMetric):
+    """The share of the items that are in only one set, where one in both counts `shared_weight`."""
+
+    shared_weight: int
 
     def scorer(self, queries: Sets, rows: Sets) -> Scorer:
-        return kernel(SCORERS).JaccardScorer(queries, rows)
+        return kernel(SCORERS).CountScorer(queries, rows, self.shared_weight)
 
     def _inverted_index(self, rows: Sets) -> Index:
-        return kernel(OVERLAPS).JaccardIndex(Postings(rows))
+        return kernel(OVERLAPS).CountIndex(Postings(rows), self.shared_weight)
+
+
+@register_metric("jaccard", aliases=["tanimoto"])
+class Jaccard(CountRatio):
+    """The items in only one of the sets, over those in either. Two empty sets are at 0."""
+
+    shared_weight = 1
+
+
+@register_metric("dice")
+class Dice(CountRatio):
+    """The items in only one of the sets, over the sum of their sizes. Two empty sets are at 0."""
+
+    shared_weight = 2
 
 
 @register_metric("tfidf")

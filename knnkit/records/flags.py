@@ -1,0 +1,88 @@
+"""Matrices of 0 and 1, where each row is the set of the columns that it flags."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from knnkit.records.cells import NUMBER_TYPES, is_infinite, is_missing, place, show, unusable
+from knnkit.records.sparse import locate, no_columns, read_sparse
+from knnkit.records.tables import ROW_TYPES, Table, as_table, unmasked
+
+CELLS_AT_ONCE = 1 << 18
+
+
+def are_flags(rows: list[Any]) -> bool:
+    """Whether the records are equally long rows of 0 and 1."""
+    if not rows or not all(_is_row(row) and len(row) == len(rows[0]) > 0 for row in rows):
+        return False
+    try:
+        cells = (row.tolist() if isinstance(row, np.ndarray) else row for row in rows)
+        return all(map({0, 1}.issuperset, cells))
+    except TypeError:
+        return False
+
+
+def read_flags(X: Any) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """(columns, offsets, width) of a sparse matrix, and else (rows of uint64 bits, None, width)."""
+    if issparse(X):
+        matrix = read_sparse(X)
+        if len(others := np.flatnonzero(matrix.data != 1)):
+            raise _not_a_flag(matrix.data[others[0]], *locate(matrix, others[0]))
+        return matrix.indices, matrix.indptr.astype(np.intp), matrix.shape[1]
+    cells = _cells(X)
+    n_rows, width = cells.shape
+    if not width:
+        raise no_columns(cells.shape)
+    labels = X.labels if isinstance(X, Table) else range(width)
+    packed = np.zeros((n_rows, 8 * -(-width // 64)), np.uint8)
+    step = 1 + CELLS_AT_ONCE // width
+    for start in range(0, n_rows, step):
+        flags = _as_flags(cells[start : start + step], start, labels)
+        packed[start : start + step, : -(-width // 8)] = np.packbits(flags, 1, "little")
+    return packed.view("<u8"), None, width
+
+
+def is_unusable(value: Any) -> bool:
+    return is_missing(value) or is_infinite(value)
+
+
+def _is_row(record: Any) -> bool:
+    return isinstance(record, ROW_TYPES) and getattr(record, "ndim", 1) == 1
+
+
+def _cells(X: Any) -> np.ndarray:
+    if not isinstance(X, list):
+        return X.to_array() if isinstance(X, Table) else unmasked(X)
+    if are_flags(X):
+        return np.array(X)
+    for row, record in enumerate(X):
+        if is_missing(record):
+            raise unusable(record, row)
+        if not _is_row(record) or len(record) != len(X[0]):
+            raise ValueError(
+                f"The stored rows are flags, but row {row} of X is {show(record)}. Pass equally "
+                "long rows of 0 and 1, or fit on sets."
+            )
+    return _cells(as_table(X))
+
+
+def _as_flags(cells: np.ndarray, first_row: int, labels: Sequence[Hashable]) -> np.ndarray:
+    if cells.dtype == bool:
+        return cells
+    if cells.dtype.kind in "iuf" and np.array_equal(flags := cells == 1, cells):
+        return np.asarray(flags)
+    for (row, column), cell in np.ndenumerate(cells):
+        if is_unusable(cell):
+            raise unusable(cell, first_row + row, labels[column])
+        if not (isinstance(cell, NUMBER_TYPES) and cell in (0, 1)):
+            raise _not_a_flag(cell, first_row + row, labels[column])
+    return cells.astype(bool)
+
+
+def _not_a_flag(cell: Any, row: int, column: Hashable) -> ValueError:
+    return ValueError(
+        f"A matrix is read as flags, but X has {show(cell)} at {place(row, column)}. To compare "
+        "rows by the items in them, pass sets, such as [set(row) for row in X]."
+    )
