@@ -198,6 +198,18 @@ def test_strings_as_sets(metric, options, cut):
     assert_close(pairwise(texts[::2], texts[15:], f"{metric}({options})"), expected)
 
 
+def test_items_that_equal_one_row_item_but_not_each_other():
+    class Near(float):
+        def __eq__(self, other):
+            return abs(self - other) <= 1
+
+        def __hash__(self):
+            return 0
+
+    with pytest.raises(ValueError, match="not consistent"):
+        pairwise([{Near(0), Near(2)}], [{Near(1)}])
+
+
 def test_sentences_get_tfidf():
     sentences = ["my card has still not arrived in the post", "how can I change my PIN number?"]
     for X in sentences, [[sentence] for sentence in sentences]:
@@ -234,6 +246,7 @@ SEARCHES = {
     "many items": (baskets(4500, 10**6, 4), [*baskets(20, 10**6, 4, 1), set(range(3000))]),
     "large sets": (baskets(300, 5000, 400), baskets(10, 5000, 400, 1)),
     "little shared": ([{n, n // 2} for n in range(700)], [{n, -1} for n in range(0, 800, 50)]),
+    "wide bits": (fingerprints(2100, 2100), fingerprints(20, 2100, 1)),
     "bits": (fingerprints(4200, 130), fingerprints(20, 130, 1)),
 }
 

@@ -13,7 +13,7 @@ cdef extern from * nogil:
 
 def code_items(list rows):
     """(codes, offsets, vocabulary). Codes rise by first appearance, and no row repeats one."""
-    cdef Py_ssize_t capacity = sum(map(len, rows)), row, count = 0, code
+    cdef Py_ssize_t capacity = sum(map(len, rows)), row, code, count = 0, n_codes = 0
     codes, offsets = np.empty(capacity, np.int32), np.zeros(len(rows) + 1, np.intp)
     last_rows = np.empty(capacity, np.intp)
     cdef int32_t* coded = <int32_t*>address(codes)
@@ -24,7 +24,8 @@ def code_items(list rows):
         for item in items:
             known = vocabulary.get(item)
             if known is None:
-                code = vocabulary[item] = len(vocabulary)
+                code = vocabulary[item] = n_codes
+                n_codes += 1
             else:
                 code = known
                 if last_row_of[code] == row:
@@ -35,7 +36,13 @@ def code_items(list rows):
             coded[count] = <int32_t>code
             count += 1
         starts[row + 1] = count
+    if n_codes != len(vocabulary):
+        raise inconsistent()
     return codes if count == capacity else codes[:count].copy(), offsets, vocabulary
+
+
+def inconsistent():
+    return ValueError("X has items whose equality is not consistent. Use strings or numbers.")
 
 
 def list_bits(bits, offsets):

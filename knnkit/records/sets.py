@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from knnkit import ragged
 from knnkit._groups import number_rows
-from knnkit.records._sets import code_items, list_bits
+from knnkit.records._sets import code_items, inconsistent, list_bits
 from knnkit.records.base import Records
 from knnkit.records.cells import NUMBER_TYPES, is_missing, place, show, unusable
 from knnkit.records.flags import are_flags, is_unusable, read_flags
@@ -74,6 +74,8 @@ class Sets(Records):
                 code = len(vocabulary) + len(unseen)
                 unseen.append(item)
             codes.append(code)
+        if len(set(codes)) < len(codes):
+            raise inconsistent()
         sets = self._with(np.array(codes, np.int32)[self.members], self.offsets)
         sets.vocabulary, sets.unseen = vocabulary, unseen
         return sets

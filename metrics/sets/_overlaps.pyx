@@ -6,9 +6,11 @@ least the true ones, so a total is never less than the weight that is really sha
 """
 
 cimport cython
+from cpython.ref cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport ceil, sqrt
 from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from knnkit._core cimport (
     BLOCK_ROWS,
@@ -35,16 +37,14 @@ from knnkit.simd.integers cimport (
 
 import numpy as np
 
+include "_adders.pxi"
+
 cdef enum:
-    STRIP_WORDS = 64  # Bitmaps are added this much at a time, so that the planes stay in cache.
-    MOST_PLANES = 64
+    MOST_TOGETHER = 16  # Queries that take turns on a strip of dense bitmaps.
+    MOST_TOTALS = 1 << 24
     FEW_ROWS = 4  # So few cost less to score than to rank by their totals.
 
 cdef double MARGIN = 1e-9  # Dwarfs the rounding of distances and masses.
-
-cdef struct Term:
-    const uint64_t* bitmap
-    int plane
 
 cdef struct Masses:
     double least
@@ -55,7 +55,7 @@ cdef class OverlapIndex(Index):
     """An inverted index. A subclass says what overlap its distance needs."""
 
     cdef object owners
-    cdef Py_ssize_t n_items, n_words, n_strips, n_empty
+    cdef Py_ssize_t n_items, n_lines, n_strips, strip_words, n_empty, n_together
     cdef uint64_t heaviest
     cdef const double* weights
     cdef const int32_t* rounded
@@ -70,14 +70,16 @@ cdef class OverlapIndex(Index):
 
     def __init__(self, postings):
         n_rows = len(postings.row_at)
-        super().__init__(n_rows, 1500 + (10 + postings.mean_size) * (10 + n_rows / 500))
+        n_terms = postings.mean_size * np.bitwise_count(postings.rounded).mean()
+        super().__init__(n_rows, 2500 + n_rows / 25 + n_terms * (20 + n_rows / 600))
         self.splits_rows = False
+        self.n_strips, self.n_lines, self.strip_words = postings.bitmaps.shape
+        self.n_together = min(MOST_TOGETHER if postings.is_dense else 1, 1 + MOST_TOTALS // n_rows)
         tiles = postings.mass_ranges(64 * U64_LANES)
-        strips = postings.mass_ranges(64 * STRIP_WORDS)
+        strips = postings.mass_ranges(64 * self.strip_words)
         self.owners = postings, tiles, strips
         self.tiles, self.strips = <Masses*>address(tiles), <Masses*>address(strips)
-        self.n_items, self.n_words = len(postings.lines), postings.bitmaps.shape[1]
-        self.n_strips, self.n_empty = len(strips), postings.n_empty
+        self.n_items, self.n_empty = len(postings.lines), postings.n_empty
         self.heaviest = postings.rounded.max()
         self.weights = <double*>address(postings.weights)
         self.rounded = <int32_t*>address(postings.rounded)
@@ -99,10 +101,25 @@ cdef class OverlapIndex(Index):
         cdef Py_ssize_t query, longest = 0
         for query in range(collector.n_queries):
             longest = max(longest, starts[query + 1] - starts[query])
-        cdef Probe probe = Probe(self, scorer, collector, longest)
+        cdef Py_ssize_t n_probes = min(self.n_together, collector.n_queries), first = 0, strip, i
+        owners = [Probe(self, scorer, collector, longest) for _ in range(n_probes)]
+        cdef PyObject** probes = PySequence_Fast_ITEMS(owners)
+        for i in range(n_probes):  # One set of carries serves all, and stays in cache.
+            (<Probe>probes[i]).sum.carries = (<Probe>probes[0]).sum.carries
         with nogil:
-            for query in range(collector.n_queries):
-                probe.search(query, codes + starts[query], starts[query + 1] - starts[query])
+            while first < collector.n_queries:
+                n_probes = min(n_probes, collector.n_queries - first)
+                for i in range(n_probes):
+                    query = first + i
+                    (<Probe>probes[i]).start(
+                        query, codes + starts[query], starts[query + 1] - starts[query]
+                    )
+                for strip in range(self.n_strips if n_probes > 1 else 0):
+                    for i in range(n_probes):
+                        (<Probe>probes[i]).add_bitmaps(strip)
+                for i in range(n_probes):
+                    (<Probe>probes[i]).search(n_probes > 1)
+                first += n_probes
 
 
 @cython.final
@@ -134,76 +151,66 @@ cdef class Probe:
     cdef Scorer scorer
     cdef Collector collector
     cdef object room
-    cdef Py_ssize_t query, n_words, n_terms
+    cdef Py_ssize_t query, size
     cdef double mass
     cdef uint64_t largest_total
-    cdef int n_planes
-    cdef Term* terms
-    cdef uint64_t* planes  # Lines of n_words, all zero between queries.
-    cdef uint64_t* carries  # A strip of zeros, one for a carry in passing, and one for each plane.
+    cdef Sum sum
 
     def __init__(self, OverlapIndex index, Scorer scorer, Collector collector, Py_ssize_t longest):
         self.index, self.scorer, self.collector = index, scorer, collector
-        self.n_words = index.n_words
-        cdef Py_ssize_t n_planes = bit_length(longest * index.heaviest) + 1
-        cdef Py_ssize_t n_terms = longest * bit_length(index.heaviest)
-        cdef Py_ssize_t n_carries = (n_planes + 2) * STRIP_WORDS
-        self.room = np.zeros(U64_LANES + n_carries + n_planes * self.n_words + 2 * n_terms, "u8")
-        self.carries = <uint64_t*>address(self.room)
-        self.carries += -<size_t>self.carries // 8 % U64_LANES
-        self.planes = self.carries + n_carries
-        self.terms = <Term*>(self.planes + n_planes * self.n_words)
+        self.sum.strip_words = index.strip_words
+        self.sum.n_words = index.n_strips * index.strip_words
+        self.room = make_sum(
+            &self.sum,
+            min(longest, index.n_lines),
+            bit_length(index.heaviest),
+            bit_length(longest * index.heaviest),
+        )
 
-    cdef int search(self, Py_ssize_t query, const int32_t* codes, Py_ssize_t size) except -1 nogil:
-        self.query = query
-        self.scorer.prepare(query)
-        self.read_query(codes, size)
+    cdef void start(self, Py_ssize_t query, const int32_t* codes, Py_ssize_t size) noexcept nogil:
+        """Add the rare items to the totals, and list the bitmaps of the common ones."""
+        cdef Py_ssize_t n_items = self.index.n_items
+        cdef double mass = 0
+        cdef uint64_t total = 0
+        cdef int32_t code
+        for code in codes[:size]:
+            mass += self.index.weights[min(code, n_items)]
+            total += self.index.rounded[code] if code < n_items else 0
+        self.query, self.size, self.mass, self.largest_total = query, size, mass, total
+        clear(&self.sum, bit_length(total))
+        for code in codes[:size]:
+            if code < n_items:
+                self.add_item(code)
+
+    cdef inline void add_item(self, int32_t code) noexcept nogil:
+        cdef uint64_t weight = self.index.rounded[code]
+        cdef Py_ssize_t line = self.index.lines[code]
+        cdef const Py_ssize_t* span = self.index.offsets + code
+        while weight:
+            if line < 0:
+                add_places(
+                    &self.sum, lowest_bit(weight), self.index.places + span[0], span[1] - span[0]
+                )
+            else:
+                list_term(&self.sum, lowest_bit(weight), 8 * line * self.sum.strip_words)
+            weight &= weight - 1
+
+    cdef inline void add_bitmaps(self, Py_ssize_t strip) noexcept nogil:
+        cdef Py_ssize_t strip_size = self.index.n_lines * self.sum.strip_words
+        add_strip(&self.sum, self.index.bitmaps + strip * strip_size, strip)
+
+    cdef int search(self, bint is_added) except -1 nogil:
+        self.scorer.prepare(self.query)
         # Near rows tend to have a similar mass, so strips are taken from the query's outwards.
         cdef Py_ssize_t n_strips = self.index.n_strips, home = 0, step
         while home < n_strips - 1 and self.index.strips[home].most < self.mass:
             home += 1
         for step in range(max(home + 1, n_strips - home - 1)):
             if step <= home:
-                self.search_strip(home - step)
+                self.search_strip(home - step, is_added)
             if home + 1 + step < n_strips:
-                self.search_strip(home + 1 + step)
-        self.offer_unrelated(self.index.n_empty if size == 0 else 0)
-        memset(self.planes, 0, 8 * self.n_planes * self.n_words)
-        return 0
-
-    cdef void read_query(self, const int32_t* codes, Py_ssize_t size) noexcept nogil:
-        """Add the rare items to the totals, and list the bitmaps of the common ones."""
-        self.mass = self.largest_total = self.n_terms = 0
-        cdef uint64_t weight
-        cdef int32_t code
-        for code in codes[:size]:
-            self.mass += self.index.weights[min(code, self.index.n_items)]
-            weight = self.index.rounded[code] if code < self.index.n_items else 0
-            self.largest_total += weight
-            while weight:
-                if self.index.lines[code] < 0:
-                    self.add_list(code, lowest_bit(weight))
-                else:
-                    self.terms[self.n_terms] = Term(
-                        self.index.bitmaps + self.index.lines[code] * self.n_words,
-                        lowest_bit(weight),
-                    )
-                    self.n_terms += 1
-                weight &= weight - 1
-        self.n_planes = bit_length(self.largest_total)
-
-    cdef inline void add_list(self, int32_t code, int plane) noexcept nogil:
-        cdef Py_ssize_t n_words = self.n_words
-        cdef uint64_t* first = self.planes + plane * n_words
-        cdef uint64_t* word
-        cdef uint64_t bit
-        cdef int32_t place
-        for place in self.index.places[self.index.offsets[code]:self.index.offsets[code + 1]]:
-            word, bit = first + (place >> 6), 1ULL << (place & 63)
-            while word[0] & bit:
-                word[0] ^= bit
-                word += n_words
-            word[0] |= bit
+                self.search_strip(home + 1 + step, is_added)
+        return self.offer_unrelated(self.index.n_empty if self.size == 0 else 0)
 
     cdef inline uint64_t needed(self, Masses rows) noexcept nogil:
         """The least total of a wanted row that shares something; above any total if none can."""
@@ -211,52 +218,17 @@ cdef class Probe:
         cdef double shared = self.index.least_shared(similarity, self.mass, rows.least)
         return self.largest_total + 1 if shared > rows.most else <uint64_t>max(ceil(shared), 1)
 
-    cdef int search_strip(self, Py_ssize_t strip) except -1 nogil:
+    cdef int search_strip(self, Py_ssize_t strip, bint is_added) except -1 nogil:
         cdef uint64_t needed = self.needed(self.index.strips[strip])
         if needed > self.largest_total:
             return 0
-        cdef Py_ssize_t start = strip * STRIP_WORDS, tile
-        cdef Py_ssize_t stop = min(start + STRIP_WORDS, self.n_words)
-        self.add_bitmaps(start, stop - start)
-        for tile in range(start // U64_LANES, stop // U64_LANES):
-            if u64v_nonzero_bytes(self.at_least(tile, needed)):
+        if not is_added:
+            self.add_bitmaps(strip)
+        cdef Py_ssize_t n_tiles = self.index.strip_words // U64_LANES, tile
+        for tile in range(strip * n_tiles, (strip + 1) * n_tiles):
+            if u64v_nonzero_bytes(at_least(&self.sum, tile, needed)):
                 self.search_tile(tile)
         return 0
-
-    cdef void add_bitmaps(self, Py_ssize_t start, Py_ssize_t n_words) noexcept nogil:
-        """Carry-save addition: a bitmap waits at its plane until there is a second to add."""
-        cdef const uint64_t* waiting[MOST_PLANES]
-        cdef const uint64_t* bitmap
-        cdef uint64_t* planes = self.planes + start
-        cdef uint64_t* zeros = self.carries
-        cdef uint64_t* carry
-        cdef Py_ssize_t i, plane
-        for plane in range(self.n_planes + 1):
-            waiting[plane] = NULL
-        for i in range(self.n_terms + self.n_planes):
-            if i < self.n_terms:
-                bitmap, plane = self.terms[i].bitmap + start, self.terms[i].plane
-            else:
-                bitmap, plane = zeros, i - self.n_terms
-            while waiting[plane]:
-                carry = self.carries + (1 if waiting[plane + 1] else plane + 2) * STRIP_WORDS
-                add_two(planes + plane * self.n_words, waiting[plane], bitmap, carry, n_words)
-                waiting[plane] = NULL
-                bitmap, plane = carry, plane + 1
-            waiting[plane] = bitmap
-
-    cdef inline u64v totals(self, Py_ssize_t tile, int plane) noexcept nogil:
-        return u64v_load(self.planes + plane * self.n_words + tile * U64_LANES)
-
-    cdef inline u64v at_least(self, Py_ssize_t tile, uint64_t total) noexcept nogil:
-        """The rows whose totals reach this: those where adding its complement and 1 overflows."""
-        cdef u64v carry = u64v_splat(-1)
-        cdef int plane
-        for plane in range(self.n_planes):
-            carry = u64v_majority(
-                carry, self.totals(tile, plane), u64v_splat((total >> plane & 1) - 1)
-            )
-        return carry
 
     cdef int search_tile(self, Py_ssize_t tile) except -1 nogil:
         """Offer the rows with the highest totals first: they may rule out the others."""
@@ -267,11 +239,11 @@ cdef class Probe:
             needed = self.needed(self.index.tiles[tile])
             if needed > self.largest_total:
                 break
-            best = left = left & self.at_least(tile, needed)
-            for plane in range(self.n_planes - 1, -1, -1):
+            best = left = left & at_least(&self.sum, tile, needed)
+            for plane in range(self.sum.n_planes - 1, -1, -1):
                 if count_bits(u64v_nonzero_bytes(best)) <= FEW_ROWS:
                     break
-                higher = best & self.totals(tile, plane)
+                higher = best & totals_at(&self.sum, tile, plane)
                 best = higher if u64v_nonzero_bytes(higher) else best
             self.offer_rows(tile, best)
             left ^= best
@@ -298,39 +270,21 @@ cdef class Probe:
 
     cdef int offer_unrelated(self, Py_ssize_t n_equal) except -1 nogil:
         """Rows that share nothing are at 1, but for the first `n_equal`: empty, as the query is."""
-        cdef Py_ssize_t i = 0, plane, place
+        cdef Py_ssize_t n_words = self.sum.n_words, i = 0, plane, place
         while i < n_equal and wants(self.collector, self.query, self.index.row_at[i], 0):
             offer(self.scorer, self.collector, self.query, self.index.row_at + i, 1)
             i += 1
         if bound(self.collector, self.query) < 1:
             return 0
         # The bound has ruled nothing out, so every total is complete.
-        for plane in range(1, self.n_planes):
-            for i in range(self.n_words):
-                self.planes[i] |= self.planes[plane * self.n_words + i]
+        cdef uint64_t* related = self.sum.planes
+        for plane in range(1, self.sum.n_planes):
+            for i in range(n_words):
+                related[i] |= related[plane * n_words + i]
         cdef row_t row = 0
         while row < self.index.n_rows and wants(self.collector, self.query, row, 1):
             place = self.index.place_of[row]
-            if place >= n_equal and not self.planes[place >> 6] >> (place & 63) & 1:
+            if place >= n_equal and not related[place >> 6] >> (place & 63) & 1:
                 self.collector.add(self.query, row, 1)
             row += 1
         return 0
-
-
-cdef inline void add_two(
-    uint64_t* plane, const uint64_t* first, const uint64_t* second, uint64_t* carry, Py_ssize_t n
-) noexcept nogil:
-    cdef u64v a, b, c
-    cdef Py_ssize_t i
-    for i in range(n // U64_LANES):
-        a, b = u64v_load(first + i * U64_LANES), u64v_load(second + i * U64_LANES)
-        c = u64v_load(plane + i * U64_LANES)
-        u64v_store(plane + i * U64_LANES, u64v_odd(a, b, c))
-        u64v_store(carry + i * U64_LANES, u64v_majority(a, b, c))
-
-
-cdef inline int bit_length(uint64_t value) noexcept nogil:
-    cdef int length = 0
-    while value >> length:
-        length += 1
-    return length

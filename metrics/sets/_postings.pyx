@@ -14,13 +14,16 @@ def invert_lists(rows, postings):
     cdef const int32_t* lines = <int32_t*>address(postings.lines)
     cdef uint64_t* bitmaps = <uint64_t*>address(postings.bitmaps)
     cdef int32_t* places = <int32_t*>address(postings.places)
-    cdef Py_ssize_t n_rows = len(rows), n_words = postings.bitmaps.shape[1], place
+    cdef Py_ssize_t n_lines = postings.bitmaps.shape[1], n_words = postings.bitmaps.shape[2]
+    cdef Py_ssize_t n_rows = len(rows), place
+    cdef uint64_t* first_line
     cdef int32_t code
     with nogil:
         for place in range(n_rows):
+            first_line = bitmaps + word_at(place >> 6, n_lines, n_words)
             for code in codes[starts[row_at[place]]:starts[row_at[place] + 1]]:
                 if lines[code] >= 0:
-                    bitmaps[lines[code] * n_words + (place >> 6)] |= 1ULL << (place & 63)
+                    first_line[lines[code] * n_words] |= 1ULL << (place & 63)
                 else:
                     places[next_entry[code]] = <int32_t>place
                     next_entry[code] += 1
@@ -32,18 +35,26 @@ def invert_bits(rows, postings):
     cdef const row_t* row_at = <row_t*>address(postings.row_at)
     cdef uint64_t* bitmaps = <uint64_t*>address(postings.bitmaps)
     cdef Py_ssize_t n_rows = len(rows), row_words = rows.members.shape[1]
-    cdef Py_ssize_t n_items = postings.bitmaps.shape[0], n_words = postings.bitmaps.shape[1]
+    cdef Py_ssize_t n_lines = postings.bitmaps.shape[1], n_words = postings.bitmaps.shape[2]
     cdef Py_ssize_t across, down, place, i
+    cdef uint64_t* first_line
     cdef uint64_t square[64]
     with nogil:
-        for down in range(n_words):
+        for down in range((n_rows + 63) // 64):
+            first_line = bitmaps + word_at(down, n_lines, n_words)
             for across in range(row_words):
                 for i in range(64):
                     place = 64 * down + i
                     square[i] = words[row_at[place] * row_words + across] if place < n_rows else 0
                 transpose(square)
-                for i in range(min(64, n_items - 64 * across)):
-                    bitmaps[(64 * across + i) * n_words + down] = square[i]
+                for i in range(min(64, n_lines - 64 * across)):
+                    first_line[(64 * across + i) * n_words] = square[i]
+
+
+cdef inline Py_ssize_t word_at(
+    Py_ssize_t word, Py_ssize_t n_lines, Py_ssize_t strip_words
+) noexcept nogil:
+    return word // strip_words * n_lines * strip_words + word % strip_words
 
 
 cdef inline void transpose(uint64_t* square) noexcept nogil:
