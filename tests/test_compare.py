@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from knnkit.metrics import Rerank
 from samples import MAKERS, words
 from scipy.sparse import coo_matrix
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -27,6 +26,7 @@ from knnkit import Metric, Neighbors, Strategy, compare, list_metrics, search
 from knnkit.comparison import trials
 from knnkit.comparison.defaults import CANDIDATES, LEARNT
 from knnkit.datasets import load_iris, load_penguins, load_towns
+from knnkit.metrics import Rerank
 
 IRIS = load_iris(return_X_y=True)
 

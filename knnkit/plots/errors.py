@@ -22,7 +22,7 @@ def draw_confusion(confusion: Confusion, ax: "Axes | None") -> "Axes":
     display = ConfusionMatrixDisplay(shares, display_labels=names)
     display.plot(ax=ax, cmap="Blues", colorbar=False, include_values=False)
     display.im_.set_clim(0, 1)
-    size = "medium" if len(classes) <= 10 else "x-small"
+    size = "medium" if len(classes) <= 5 else "small" if len(classes) <= 12 else "x-small"
     for (row, column), count in np.ndenumerate(counts):
         if count:
             color = "white" if shares[row, column] > 0.55 else "black"
