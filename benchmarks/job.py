@@ -50,7 +50,7 @@ class Job:
     """
 
     name: str
-    metric: str
+    metric: Any
     load: Callable[[], Data]
     peers: Sequence[Peer]
     reference: Callable[[Self, Any, Any], np.ndarray]

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rapidfuzz import process
-from rapidfuzz.distance import Jaro, JaroWinkler, Levenshtein
+from rapidfuzz import fuzz, process
+from rapidfuzz.distance import OSA, DamerauLevenshtein, Indel, Jaro, JaroWinkler, Levenshtein
 
 from data import Data, hold_out, read, seeded, take, texts, towns
 from job import Job, Peer, Search, Task
@@ -22,6 +22,11 @@ SCORERS: dict[str, Any] = {
     "jaro_winkler": JaroWinkler.distance,
     "jaro": Jaro.distance,
     NORMALISED: Levenshtein.normalized_distance,
+    "damerau_levenshtein": DamerauLevenshtein.distance,
+    "osa": OSA.distance,
+    "indel": Indel.distance,
+    "token_sort": fuzz.token_sort_ratio,
+    "token_set": fuzz.token_set_ratio,
 }
 # RapidFuzz finds the same neighbours about 30% sooner by Jaro's similarity than by its distance.
 PEER_SCORERS: dict[str, Any] = SCORERS | {
@@ -40,7 +45,7 @@ SCRIPTS = {
 
 
 def jobs(folder: Path | None) -> Iterator[Job]:
-    for metric in SCORERS:
+    for metric in (*MAIN_METRICS, "jaro", NORMALISED):
         yield job(metric, "towns", towns, [TOPK, EXTRACT], target=1)
     if folder is None:
         return
@@ -63,6 +68,11 @@ def jobs(folder: Path | None) -> Iterator[Job]:
         yield replace(one_word, task=Task.ONE_A_CALL)
     yield job("jaro", "words", words, [TOPK], target=5)
     yield job(NORMALISED, "words", words, [TOPK], target=5)
+    names, sentences = (partial(texts, folder, name, 300) for name in ("surnames", "banking77"))
+    for metric in ("damerau_levenshtein", "osa", "indel"):
+        yield job(metric, "names", names, [TOPK], target=2)
+    yield job("token_sort", "sentences-banking", sentences, [TOPK], target=2)
+    yield job("token_set", "sentences-banking", sentences, [TOPK], target=1)
 
 
 def job(
@@ -115,4 +125,5 @@ EXTRACT = Peer("RapidFuzz extract", "rapidfuzz", extract)
 
 def reference(job: Job, rows: list[str], queries: list[str]) -> np.ndarray:
     """RapidFuzz defines these metrics. Here it scores every pair, with no cutoff or bound."""
-    return process.cdist(queries, rows, scorer=SCORERS[job.metric], dtype=np.float64)
+    scores = process.cdist(queries, rows, scorer=SCORERS[job.metric], dtype=np.float64)
+    return 1 - scores / 100 if job.metric.startswith("token") else scores
