@@ -1,6 +1,7 @@
 """Records of several fields, each of its own kind."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple, Self
 
@@ -140,6 +141,19 @@ def _read_field(
 ) -> Records | None:
     """The field's distinct values. Fills in its codes."""
     columns = [table.column(label) for label in field.labels]
+    if len(columns) == 1 and (texts := table.texts(field.labels[0])) is not None:
+        distinct, positions = texts
+        distinct_codes = np.full(len(distinct), MISSING, np.int32)
+        with suppress(TypeError, ValueError):  # Raised again below, with the right row number.
+            values = _read_columns([distinct], field, read, distinct_codes)
+            codes[:] = distinct_codes[positions]
+            return values
+    return _read_columns(columns, field, read, codes)
+
+
+def _read_columns(
+    columns: list[np.ndarray], field: Field, read: Callable[[Any], Records], codes: np.ndarray
+) -> Records | None:
     missing = np.any([find_missing(column) for column in columns], axis=0)
     if missing.all():
         return None

@@ -1,13 +1,16 @@
 """See data frames, 2-D arrays, and lists of rows or dicts as columns."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from knnkit.records.cells import object_array, show
+from knnkit._groups import number_objects
+from knnkit.records.cells import is_missing, object_array, show
 
 ROW_TYPES = (list, tuple, np.ndarray)
 
@@ -18,6 +21,7 @@ class Table:
     def __init__(self, source: Any, names: list[Hashable] | None) -> None:
         self.source, self.names = source, names
         self._columns: dict[Hashable, np.ndarray] = source if isinstance(source, dict) else {}
+        self._texts: dict[Hashable, tuple[np.ndarray, np.ndarray] | None] = {}
 
     def __len__(self) -> int:
         source = self.source
@@ -57,13 +61,29 @@ class Table:
         if isinstance(self.source, np.ndarray):
             values = self.source[:, label]
             return values if values.dtype.kind in "biufMmO" else values.astype(object)
+        # Narwhals takes longer to find a pandas column than knnkit takes to read a short one.
+        if self._pandas is not None:
+            series = self._pandas[label]
+            if isinstance(series.dtype, np.dtype) or series.dtype.type is str:
+                return np.asarray(series.array)
         return series_values(self.source.get_column(label))
+
+    @cached_property
+    def _pandas(self) -> dict[Hashable, Any] | None:
+        native = self.source.to_native()
+        return dict(native.items()) if nw.dependencies.is_pandas_dataframe(native) else None
+
+    def texts(self, label: Hashable) -> tuple[np.ndarray, np.ndarray] | None:
+        """If a column holds only strings and missing values: its distinct ones, and each row's."""
+        if label not in self._texts:
+            self._texts[label] = _distinct_texts(self.column(label))
+        return self._texts[label]
 
     def is_categorical(self, label: Any) -> bool:
         """Whether the frame itself declares the column to be categories."""
-        return isinstance(self.source, nw.DataFrame) and isinstance(
-            self.source.get_column(label).dtype, nw.Categorical | nw.Enum
-        )
+        if not isinstance(self.source, nw.DataFrame) or self.column(label).dtype != object:
+            return False
+        return isinstance(self.source.get_column(label).dtype, nw.Categorical | nw.Enum)
 
     def to_array(self) -> np.ndarray:
         """Rows by columns: numbers if the columns are all numbers, and else objects."""
@@ -75,6 +95,15 @@ class Table:
         if all(column.dtype.kind in "biuf" for column in columns):
             return np.array(columns).T
         return np.array([object_array(list(column)) for column in columns]).T
+
+
+def _distinct_texts(column: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    if column.dtype == object:
+        with suppress(TypeError):  # Not hashable, and so not text.
+            positions, values = number_objects(column)
+            if all(type(value) is str or is_missing(value) for value in values):
+                return object_array(values), positions
+    return None
 
 
 def series_values(series: Any) -> np.ndarray:

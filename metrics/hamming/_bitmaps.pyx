@@ -40,8 +40,10 @@ cdef enum:
 
 # How one query's sum is made.
 cdef struct Plan:
-    const int32_t* bitmaps  # A whole number of groups.
-    Py_ssize_t count
+    int32_t* once  # The bitmaps to add, padded to whole groups.
+    Py_ssize_t n_once
+    int32_t* twice
+    Py_ssize_t n_twice
     bint starts_from_usual
     Py_ssize_t excess  # The sum exceeds the number of differences by this.
     double divisor  # No pair's own is larger, so no fraction is smaller.
@@ -162,32 +164,35 @@ cdef class Bitmaps(Index):
     cdef inline u64v* tile(self, Py_ssize_t number) noexcept nogil:
         return self.tiles + number * self.n_bitmaps
 
-    cdef Plan plan(self, Text query, int32_t* bitmaps) noexcept nogil:
+    cdef Plan plan(self, Text query, int32_t* room) noexcept nogil:
         cdef uint8_t buckets[MOST_POSITIONS + VECTOR_BYTES]
-        cdef int32_t unusual[MOST_POSITIONS]
-        cdef Py_ssize_t n_unusual = 0, i
-        write_buckets(query, self.n_positions, buckets)
-        for i in range(self.n_positions):
-            bitmaps[i] = self.differs[i * N_BUCKETS + buckets[i]]
-            unusual[n_unusual] = <int32_t>i
-            n_unusual += bitmaps[i] != self.not_usual[i]
+        cdef Py_ssize_t n = self.n_positions, i
         cdef double divisor = max(query.length, self.longest, 1) if self.normalize else 1
-        cdef Plan plan = Plan(bitmaps, self.n_positions, False, 0, divisor)
-        if 2 * n_unusual < self.n_positions:
-            # Start from the usual record. Where the query departs from it, a row's term goes from
-            # [row != usual] to [row != query], a change of [row == usual] + [row != query] - 1.
-            plan.count, plan.starts_from_usual, plan.excess = 2 * n_unusual, True, n_unusual
-            for i in range(n_unusual):
-                bitmaps[2 * i] = self.is_usual[unusual[i]]
-                bitmaps[2 * i + 1] = self.differs[unusual[i] * N_BUCKETS + buckets[unusual[i]]]
-        while plan.count % GROUP:
-            bitmaps[plan.count] = NO_ROWS
-            plan.count += 1
+        cdef Plan plan = Plan(room, 0, room + 2 * n + GROUP, 0, True, 0, divisor)
+        cdef int32_t differs
+        cdef bint is_unusual, is_double
+        write_buckets(query, n, buckets)
+        # Start from the usual record. Where the query departs from it, a row's term goes from
+        # [row != usual] to [row != query], a change of [row == usual] + [row != query] - 1.
+        for i in range(n):
+            differs = self.differs[i * N_BUCKETS + buckets[i]]
+            is_unusual, is_double = differs != self.not_usual[i], differs == self.is_usual[i]
+            plan.once[plan.n_once], plan.once[plan.n_once + 1] = differs, self.is_usual[i]
+            plan.twice[plan.n_twice] = differs
+            plan.n_once += 2 * (is_unusual & (not is_double))
+            plan.n_twice += is_double
+            plan.excess += is_unusual
+        if plan.n_once + plan.n_twice >= n:  # Starting from nothing is quicker.
+            plan = Plan(plan.once, n, plan.twice, 0, False, 0, divisor)
+            for i in range(n):
+                plan.once[i] = self.differs[i * N_BUCKETS + buckets[i]]
+        for i in range(GROUP):
+            plan.once[plan.n_once + i] = plan.twice[plan.n_twice + i] = NO_ROWS
         return plan
 
     def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
         cdef Packed strings = packed(queries)
-        cdef Py_ssize_t n_queries = collector.n_queries, room = self.n_positions + GROUP
+        cdef Py_ssize_t n_queries = collector.n_queries, room = 3 * self.n_positions + 2 * GROUP
         lists = np.empty(n_queries * room, np.int32), np.empty(n_queries * sizeof(Plan), np.uint8)
         cdef int32_t* bitmaps = <int32_t*>address(lists[0])
         cdef Plan* plans = <Plan*>address(lists[1])
@@ -217,7 +222,10 @@ cdef class Bitmaps(Index):
         cdef Py_ssize_t plane
         for plane in range(self.n_planes):
             sums[plane] = tile[FIRST_PLANE + plane if plan.starts_from_usual else NO_ROWS]
-        add_up(sums, self.n_planes, tile, plan.bitmaps, plan.count)
+        if plan.n_once:
+            add_up(sums, self.n_planes, tile, plan.once, plan.n_once)
+        if plan.n_twice:
+            add_up(sums + 1, self.n_planes - 1, tile, plan.twice, plan.n_twice)
         cdef Py_ssize_t first = number * TILE_ROWS, most
         cdef u64v left = tile[ALL_ROWS], least
         cdef double lower

@@ -2,246 +2,286 @@
 
 Each row is a point with an axis for each field that can be bounded. On a line the coordinate is
 a position from 0 to 1, and a term is the gap. On any other axis it is the number of the row's
-value, and a term is at least what a table for the query says.
+value, and a term is at least what a table for the query says. A missing value comes last.
 """
 
 cimport cython
-from libc.math cimport INFINITY, NAN, fabs
-from libc.stdint cimport int32_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint32_t
 
 from knnkit._core cimport Collector, Scorer, address, bound, offer, row_t
+from knnkit.simd.floats cimport (
+    F32_LANES,
+    f32v,
+    f32v_abs,
+    f32v_load,
+    f32v_max,
+    f32v_min,
+    f32v_multiply_add,
+    f32v_not_above_bits,
+    f32v_splat,
+    f32v_store,
+)
+from knnkit.simd.integers cimport lowest_bit
 
 import numpy as np
 
 cdef enum:
-    LEAF_ROWS = 48
-    CHUNK_ROWS = 128
+    CHUNK_ROWS = 64
     DEEPEST = 200
+    UNSPLIT = 0
+    LINE = 1
 
-MISSING_POSITION = 3  # At least 1 from every query, whose positions are clipped to -1 to 2.
-
-# Tables hold float32, good to 6e-8 of themselves; positions are good to 1e-15 of the range.
-cdef double RELATIVE_MARGIN = 1e-6
-cdef double ABSOLUTE_MARGIN = 1e-12
+# A term is off by under 3 float32 roundings of 1, and each addition by one of the total weight.
+cdef double ROUNDING = 2.0 ** -23
 
 cdef struct Node:
     int32_t start
     int32_t stop
     int32_t second  # The first child follows its parent. 0 in a leaf.
 
-cdef struct Range:
-    double low
-    double high
-
-# One field as one query sees it.
-cdef struct Probe:
-    Py_ssize_t axis
-    double weight
-    double position  # On a line; or the number of the value with the least term.
-    const float* table  # NULL on a line.
-    double others  # The least term of any other value.
-
+# On each axis a row's term is at least min(gap to the position, cap), unless it is missing.
 cdef struct Query:
     Py_ssize_t number
-    Probe* probes
-    Py_ssize_t n_probes
+    float* weights  # 0 where the query has no value.
+    float* positions  # Off a line, the number of the value with the least term.
+    float* caps
+    const float** tables  # NULL where the table says no more than the position and the cap.
     double fixed  # What the fields that the query lacks add to every sum.
     double weight  # No pair's sum is divided by more.
 
 
 @cython.final
 cdef class BoxTree:
-    """`points` is rows by axes. `splits` is 1 for lines, 2 for other axes to split, and else 0."""
+    """Takes each axis's coordinates, weight, kind, and the coordinate of a missing value."""
 
     cdef object owners
-    cdef Py_ssize_t n_rows, n_axes, n_nodes
-    cdef double missing_term
-    cdef const double* weights
-    cdef const int32_t* splits
-    cdef const double* points  # Rows by axes while building; then axes by rows, in tree order.
+    cdef Py_ssize_t n_rows, n_axes, width, stride, n_nodes
+    cdef float missing_term
+    cdef const float* weights
+    cdef const int32_t* kinds
+    cdef const float* absent
+    cdef const float* points  # Rows by axes while building; then axes by rows, in tree order.
     cdef row_t* order
     cdef Node* nodes
-    cdef Range* boxes
+    cdef float* boxes  # For each node: lows, highs, and the cap that missing values put on terms.
 
-    def __init__(self, points, weights, splits, double missing_term):
-        self.n_rows, self.n_axes = points.shape
-        self.weights, self.splits = <double*>address(weights), <int32_t*>address(splits)
-        self.points, self.missing_term = <double*>address(points), missing_term
+    def __init__(self, list coordinates, weights, kinds, absent, float missing_term):
+        self.n_rows, self.n_axes = len(coordinates[0]), len(coordinates)
+        self.width = (self.n_axes + F32_LANES - 1) // F32_LANES * F32_LANES
+        self.stride, self.missing_term = self.n_rows + CHUNK_ROWS, missing_term
+        axes = np.array(weights, np.float32), np.array(kinds, np.int32), np.array(absent, np.float32)
+        self.weights, self.kinds = <float*>address(axes[0]), <int32_t*>address(axes[1])
+        self.absent = <float*>address(axes[2])
+        points = np.zeros((self.n_rows, self.width), np.float32)
+        points[:, :self.n_axes] = np.array(coordinates).T
         # Room for any tree that is not absurdly lopsided; past it, leaves just grow.
         cdef Py_ssize_t capacity = self.n_rows // 4 + 1
-        order = np.arange(self.n_rows, dtype=np.int32)
-        nodes, boxes = np.zeros((capacity, 3), np.int32), np.zeros((capacity, self.n_axes, 2))
+        order, nodes = np.arange(self.n_rows, dtype=np.int32), np.zeros((capacity, 3), np.int32)
+        boxes = np.zeros((capacity, 3, self.width), np.float32)
+        self.points, self.boxes = <float*>address(points), <float*>address(boxes)
         self.order, self.nodes = <row_t*>address(order), <Node*>address(nodes)
-        self.boxes = <Range*>address(boxes)
         with nogil:
             self.build(0, self.n_rows, 0, capacity)
-        points, boxes = np.ascontiguousarray(points[order].T), boxes[:self.n_nodes].copy()
-        self.points, self.boxes = <double*>address(points), <Range*>address(boxes)
-        self.owners = points, weights, splits, order, nodes, boxes
+        padded = np.append(order, np.zeros(CHUNK_ROWS, np.int32))
+        points = np.array([axis.take(padded) for axis in coordinates])
+        boxes = boxes[:self.n_nodes].copy()
+        self.points, self.boxes = <float*>address(points), <float*>address(boxes)
+        self.owners = axes, points, order, nodes, boxes
 
     cdef void build(
         self, Py_ssize_t start, Py_ssize_t stop, int depth, Py_ssize_t capacity
     ) noexcept nogil:
-        cdef Py_ssize_t number = self.n_nodes, n = self.n_axes, axis, widest = -1, i, middle = start
-        cdef Range* box = self.boxes + number * n
-        cdef const double* point
+        cdef Py_ssize_t number = self.n_nodes, n = self.width, middle = start, i
+        cdef float* box = self.boxes + 3 * number * n
         self.n_nodes += 1
         self.nodes[number] = Node(<int32_t>start, <int32_t>stop, 0)
-        for axis in range(n):
-            box[axis] = Range(INFINITY, -INFINITY)
-        for i in range(start, stop):
-            point = self.points + self.order[i] * n
-            for axis in range(n):
-                box[axis].low = min(box[axis].low, point[axis])
-                box[axis].high = max(box[axis].high, point[axis])
-        cdef double most = 1e-12, spread
-        for axis in range(n):
-            spread = self.weights[axis] * min(box[axis].high - box[axis].low, 1)
-            if self.splits[axis] and spread > most:
-                most, widest = spread, axis
-        if stop - start <= LEAF_ROWS or widest < 0 or depth == DEEPEST or number + 3 > capacity:
+        cdef Py_ssize_t axis = self.fit_box(start, stop, box)
+        if stop - start <= CHUNK_ROWS or axis < 0 or depth == DEEPEST or number + 3 > capacity:
             return
-        cdef double cut = (box[widest].low + box[widest].high) / 2
+        cdef double cut = (<double>box[axis] + box[n + axis]) / 2
+        cdef row_t row
         for i in range(start, stop):
-            if self.points[self.order[i] * n + widest] <= cut:
-                self.order[i], self.order[middle] = self.order[middle], self.order[i]
-                middle += 1
+            row = self.order[i]
+            self.order[i], self.order[middle] = self.order[middle], row
+            middle += self.points[row * n + axis] <= cut
         self.build(start, middle, depth + 1, capacity - 1)
         self.nodes[number].second = <int32_t>self.n_nodes
         self.build(middle, stop, depth + 1, capacity)
+
+    cdef Py_ssize_t fit_box(self, Py_ssize_t start, Py_ssize_t stop, float* box) noexcept nogil:
+        """Returns the axis along which terms can differ most, or -1."""
+        cdef Py_ssize_t n = self.width, axis, widest = -1, i
+        cdef f32v low, high, point
+        for axis in range(0, n // F32_LANES):
+            low, high = f32v_splat(INFINITY), f32v_splat(-INFINITY)
+            for i in range(start, stop):
+                point = f32v_load(self.points + self.order[i] * n + axis * F32_LANES)
+                low, high = f32v_min(low, point), f32v_max(high, point)
+            f32v_store(box + axis * F32_LANES, low)
+            f32v_store(box + n + axis * F32_LANES, high)
+        cdef double most = ROUNDING, spread
+        for axis in range(self.n_axes):
+            box[2 * n + axis] = self.missing_term if box[n + axis] == self.absent[axis] else 1
+            spread = self.weights[axis] * min(box[n + axis] - box[axis], 1)
+            if self.kinds[axis] != UNSPLIT and spread > most:
+                most, widest = spread, axis
+        return widest
 
     def search(self, codes, list lookups, fixed, weight, Scorer scorer, Collector collector):
         """For each axis, `lookups` has the position or the table of each of the queries' values.
 
         `codes` is queries by axes, negative where a query has no value.
         """
-        cdef Py_ssize_t n = self.n_axes, axis, number, code
-        listed = np.empty(n * sizeof(Probe), np.uint8)
-        starts = np.array([<size_t>address(lookup) for lookup in lookups], np.uintp)
-        widths = np.array([0 if each is None else each[0].size for each in lookups], np.intp)
-        cdef const char** data = <const char**>address(starts)
-        cdef const Py_ssize_t* width = <Py_ssize_t*>address(widths)
+        starts = np.array([<size_t>address(each) for each in lookups], np.uintp)
+        room = np.zeros((3, self.width), np.float32), np.zeros(self.n_axes, np.uintp)
+        cdef const float** lookup = <const float**>address(starts)
         cdef const int32_t* query_codes = <int32_t*>address(codes)
         cdef const double* fixed_sums = <double*>address(fixed)
         cdef const double* weights = <double*>address(weight)
+        cdef Py_ssize_t axis, number
         cdef Query query
-        query.probes = <Probe*>address(listed)
+        query.weights = <float*>address(room[0])
+        query.tables = <const float**>address(room[1])
+        query.positions, query.caps = query.weights + self.width, query.weights + 2 * self.width
         with nogil:
             for number in range(collector.n_queries):
-                query.number, query.n_probes = number, 0
-                query.fixed, query.weight = fixed_sums[number], weights[number]
-                for axis in range(n):
-                    code = query_codes[number * n + axis]
-                    if code >= 0:
-                        query.probes[query.n_probes] = self.probe(axis, data[axis], width[axis], code)
-                        query.n_probes += 1
+                query.number, query.fixed, query.weight = number, fixed_sums[number], weights[number]
+                for axis in range(self.n_axes):
+                    self.aim(&query, axis, lookup[axis], query_codes[number * self.n_axes + axis])
                 scorer.prepare(number)
                 self.descend(0, &query, scorer, collector)
 
-    cdef Probe probe(
-        self, Py_ssize_t axis, const char* lookup, Py_ssize_t width, Py_ssize_t code
+    cdef void aim(
+        self, Query* query, Py_ssize_t axis, const float* lookup, Py_ssize_t code
     ) noexcept nogil:
-        if self.splits[axis] == 1:
-            return Probe(axis, self.weights[axis], (<const double*>lookup)[code], NULL, 0)
-        cdef const float* table = <const float*>lookup + code * width
-        cdef Py_ssize_t best = 0, value
-        cdef double others = 1 if self.splits[axis] else 0
-        for value in range(1, width if self.splits[axis] else 0):
-            others = min(others, max(table[value], table[best]))
+        query.weights[axis], query.tables[axis] = self.weights[axis] if code >= 0 else 0, NULL
+        if code < 0:
+            return
+        if self.kinds[axis] == LINE:
+            query.positions[axis], query.caps[axis] = lookup[code], 1
+            return
+        cdef Py_ssize_t n_values = <Py_ssize_t>self.absent[axis], best = 0, value
+        cdef const float* table = lookup + code * (n_values + 1)
+        query.tables[axis] = table
+        if self.kinds[axis] == UNSPLIT:
+            return
+        # Any other value's number is 1 or more away, and its term is at least the second least.
+        cdef float second = 1, largest = table[0]
+        for value in range(1, n_values):
+            second, largest = min(second, max(table[value], table[best])), max(largest, table[value])
             best = value if table[value] < table[best] else best
-        return Probe(axis, self.weights[axis], best, table, others)
+        query.positions[axis], query.caps[axis] = best if table[best] < second else -1, second
+        if largest <= second and (table[best] == 0 or table[best] == second):
+            query.tables[axis] = NULL
 
     cdef int descend(
         self, Py_ssize_t number, const Query* query, Scorer scorer, Collector collector
     ) except -1 nogil:
-        cdef Py_ssize_t near = number + 1, far = self.nodes[number].second
+        cdef Py_ssize_t near = number + 1, far = self.nodes[number].second, start
         if not far:
-            return self.scan(&self.nodes[number], query, scorer, collector)
-        cdef double near_sum = self.least_sum(near, query), far_sum = self.least_sum(far, query)
+            start = self.nodes[number].start
+            while start < self.nodes[number].stop:
+                self.scan(number, start, query, scorer, collector)
+                start += CHUNK_ROWS
+            return 0
+        cdef float near_sum = self.least_sum(near, query), far_sum = self.least_sum(far, query)
         if far_sum < near_sum:
             near, far, near_sum, far_sum = far, near, far_sum, near_sum
-        if near_sum <= largest_sum(query, collector):
+        if near_sum <= self.largest_sum(query, collector):
             self.descend(near, query, scorer, collector)
-        if far_sum <= largest_sum(query, collector):
+        if far_sum <= self.largest_sum(query, collector):
             self.descend(far, query, scorer, collector)
         return 0
 
-    cdef inline double least_sum(self, Py_ssize_t number, const Query* query) noexcept nogil:
+    cdef inline float largest_sum(self, const Query* query, Collector collector) noexcept nogil:
+        cdef double mean = min(bound(collector, query.number), 1) + (self.width + 8) * ROUNDING
+        return mean * query.weight - query.fixed
+
+    cdef inline float least_sum(self, Py_ssize_t number, const Query* query) noexcept nogil:
         """No row in the node's box has a smaller term on any axis."""
-        cdef double total = 0, term
-        cdef const Probe* probe
-        cdef Range box
-        cdef Py_ssize_t i
-        for i in range(query.n_probes):
-            probe = query.probes + i
-            box = self.boxes[number * self.n_axes + probe.axis]
-            term = max(box.low - probe.position, probe.position - box.high, 0)
-            if probe.table == NULL:
-                term = min(term, self.missing_term if box.high > 2 else 1)
-            elif box.low == box.high:
-                term = probe.table[<int32_t>box.low]
-            else:
-                term = probe.others if term > 0 else 0
-            total += probe.weight * term
-        return total
+        cdef const float* box = self.boxes + 3 * number * self.width
+        cdef f32v total = f32v_splat(0), position, gap, cap
+        cdef Py_ssize_t axis = 0, i
+        while axis < self.width:
+            position = f32v_load(query.positions + axis)
+            gap = f32v_load(box + axis) - position
+            gap = f32v_max(f32v_max(gap, position - f32v_load(box + self.width + axis)), f32v_splat(0))
+            cap = f32v_min(f32v_load(query.caps + axis), f32v_load(box + 2 * self.width + axis))
+            total = f32v_multiply_add(f32v_min(gap, cap), f32v_load(query.weights + axis), total)
+            axis += F32_LANES
+        cdef float lanes[F32_LANES]
+        cdef float quarters[4]
+        f32v_store(lanes, total)
+        for i in range(F32_LANES):
+            quarters[i % 4] = lanes[i] if i < 4 else quarters[i % 4] + lanes[i]
+        return (quarters[0] + quarters[2]) + (quarters[1] + quarters[3])
 
     cdef int scan(
-        self, const Node* leaf, const Query* query, Scorer scorer, Collector collector
+        self, Py_ssize_t number, Py_ssize_t start, const Query* query, Scorer scorer, Collector collector
     ) except -1 nogil:
-        cdef double sums[CHUNK_ROWS]
-        cdef Py_ssize_t start = leaf.start, count, i
-        while start < leaf.stop:
-            count = min(leaf.stop - start, <Py_ssize_t>CHUNK_ROWS)
-            for i in range(count):
-                sums[i] = 0
-            for i in range(query.n_probes):
-                self.add_terms(query.probes + i, start, count, sums)
-            offer_least(self.order + start, sums, count, query, scorer, collector)
-            start += count
+        cdef Py_ssize_t count = min(self.nodes[number].stop - start, <Py_ssize_t>CHUNK_ROWS), axis, i
+        cdef const float* ceilings = self.boxes + (3 * number + 2) * self.width
+        cdef const float* points
+        cdef f32v totals[16]  # A chunk takes this many of the narrowest vectors.
+        cdef float sums[CHUNK_ROWS]
+        cdef f32v position, cap, weight
+        for i in range(CHUNK_ROWS // F32_LANES):
+            totals[i] = f32v_splat(0)
+        for axis in range(self.n_axes):
+            if query.tables[axis] == NULL:
+                points = self.points + axis * self.stride + start
+                position, weight = f32v_splat(query.positions[axis]), f32v_splat(query.weights[axis])
+                cap = f32v_splat(min(query.caps[axis], ceilings[axis]))
+                for i in range(CHUNK_ROWS // F32_LANES):
+                    totals[i] = f32v_multiply_add(
+                        f32v_min(f32v_abs(f32v_load(points + i * F32_LANES) - position), cap),
+                        weight,
+                        totals[i],
+                    )
+        for i in range(CHUNK_ROWS // F32_LANES):
+            f32v_store(sums + i * F32_LANES, totals[i])
+        for axis in range(self.n_axes):
+            if query.tables[axis] != NULL:
+                points = self.points + axis * self.stride + start
+                add_from_table(sums, points, count, query.tables[axis], query.weights[axis])
+        return self.offer_least(self.order + start, sums, count, query, scorer, collector)
+
+    cdef int offer_least(
+        self,
+        const row_t* rows,
+        float* sums,
+        Py_ssize_t count,
+        const Query* query,
+        Scorer scorer,
+        Collector collector,
+    ) except -1 nogil:
+        """Offer the rows that may be wanted, the nearest first so that the bound falls early."""
+        cdef int32_t left[CHUNK_ROWS]
+        cdef Py_ssize_t n_left = 0, i, least
+        cdef f32v most = f32v_splat(self.largest_sum(query, collector))
+        cdef uint32_t bits
+        for i in range((count + F32_LANES - 1) // F32_LANES):
+            bits = f32v_not_above_bits(f32v_load(sums + i * F32_LANES), most)
+            while bits:
+                left[n_left] = <int32_t>(i * F32_LANES + lowest_bit(bits))
+                n_left += left[n_left] < count
+                bits &= bits - 1
+        while n_left:
+            least = 0
+            for i in range(1, n_left):
+                least = i if sums[left[i]] < sums[left[least]] else least
+            if sums[left[least]] > self.largest_sum(query, collector):
+                break
+            offer(scorer, collector, query.number, rows + left[least], 1)
+            n_left -= 1
+            left[least] = left[n_left]
         return 0
 
-    cdef inline void add_terms(
-        self, const Probe* probe, Py_ssize_t start, Py_ssize_t count, double* sums
-    ) noexcept nogil:
-        cdef const double* points = self.points + probe.axis * self.n_rows + start
-        cdef double weight = probe.weight, position = probe.position, missing = self.missing_term
-        cdef const float* table = probe.table
-        cdef Py_ssize_t i
-        if table:
-            for i in range(count):
-                sums[i] += weight * table[<int32_t>points[i]]
-        else:
-            for i in range(count):
-                sums[i] += weight * min(fabs(points[i] - position), missing if points[i] > 2 else 1)
 
-
-cdef int offer_least(
-    const row_t* rows,
-    double* sums,
-    Py_ssize_t count,
-    const Query* query,
-    Scorer scorer,
-    Collector collector,
-) except -1 nogil:
-    """Offer the rows that may be wanted, the nearest first so that the bound falls early."""
-    cdef row_t nearer[CHUNK_ROWS]
-    cdef Py_ssize_t n_left, n_nearer, i
-    cdef double most, least, middle
-    while True:
-        most, least, middle, n_left = largest_sum(query, collector), INFINITY, 0, 0
-        for i in range(count):
-            if sums[i] <= most:  # Those already offered are NaN.
-                least, middle, n_left = min(least, sums[i]), middle + sums[i], n_left + 1
-        if not n_left:
-            return 0
-        middle, n_nearer = most if n_left <= 4 else max((least + middle / n_left) / 2, least), 0
-        for i in range(count):
-            if sums[i] <= middle:
-                nearer[n_nearer], sums[i] = rows[i], NAN
-                n_nearer += 1
-        offer(scorer, collector, query.number, nearer, n_nearer)
-
-
-cdef inline double largest_sum(const Query* query, Collector collector) noexcept nogil:
-    cdef double mean = min(bound(collector, query.number), 1) + ABSOLUTE_MARGIN
-    return mean * query.weight * (1 + RELATIVE_MARGIN) - query.fixed
+cdef inline void add_from_table(
+    float* sums, const float* points, Py_ssize_t count, const float* table, float weight
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        sums[i] += weight * table[<int32_t>points[i]]

@@ -8,14 +8,16 @@ import numpy as np
 
 from knnkit._core import Collector, Index, Scorer
 from knnkit.metric import Metric
-from knnkit.metrics.mixed._tree import MISSING_POSITION, BoxTree
 from knnkit.records.fields import MISSING, Fields
+from knnkit.simd import kernel
 
 if TYPE_CHECKING:
     from knnkit.metrics.mixed.metric import Mixed
 
 FEW_VALUES = 64  # So many values, or an eighth of the rows, are cheap to measure for each query.
+MOST_VALUES = 1 << 23  # Their numbers, and the midpoints of those, are exact in a float32.
 TABLE_BUDGET = 1 << 21  # Entries in the tables of one batch.
+MISSING_POSITION = 3  # At least 1 from every query, whose positions are clipped to -1 to 2.
 UNSPLIT, LINE, CATEGORY = range(3)
 
 
@@ -30,9 +32,14 @@ class MixedIndex(Index):
     def __init__(self, metric: "Mixed", rows: Fields, axes: list[Axis]) -> None:
         self._metric, self._axes = metric, axes
         self._fields = [axis.field for axis in axes]
-        points = np.column_stack([axis.coordinates[rows.codes[:, axis.field]] for axis in axes])
-        splits = np.array([axis.split for axis in axes], np.int32)
-        self._tree = BoxTree(points, metric.weights_[self._fields], splits, metric.missing_term)
+        self._weights = metric.weights_ / metric.weights_.max()  # So that they fit a float32.
+        self._tree = kernel(f"{__package__}._tree").BoxTree(
+            [axis.coordinates.astype(np.float32)[rows.codes[:, axis.field]] for axis in axes],
+            self._weights[self._fields],
+            [axis.split for axis in axes],
+            [axis.coordinates[-1] for axis in axes],
+            metric.missing_term,
+        )
         n_entries = sum(len(axis.coordinates) for axis in axes if axis.split != LINE)
         super().__init__(len(rows), 10_000 + 2 * n_entries + len(rows) * len(axes) / 20)
         self.batch_size = max(1, min(1024, TABLE_BUDGET // (n_entries + 1)))
@@ -46,7 +53,7 @@ class MixedIndex(Index):
             None if each is None else axis.look_up(each)
             for axis, each in zip(self._axes, values, strict=True)
         ]
-        weights, has_value = self._metric.weights_, queries.codes != MISSING
+        weights, has_value = self._weights, queries.codes != MISSING
         fixed = self._metric.missing_term * np.where(has_value, 0, weights).sum(axis=1)
         most_weight = fixed + np.where(has_value, weights, 0).sum(axis=1)
         codes = np.ascontiguousarray(queries.codes[:, self._fields])
@@ -55,33 +62,37 @@ class MixedIndex(Index):
 
 def find_axes(metric: "Mixed", rows: Fields) -> list[Axis]:
     """The fields that can be bounded. The scorer alone sees the others."""
-    axes = []
-    for field, (own, values) in enumerate(zip(metric.metrics_.values(), rows.values, strict=True)):
-        if values is None or not metric.weights_[field]:
-            continue
-        span, numbers = metric.spans_[field], np.arange(len(values) + 1.0)
-        if (slope := own.slope(values)) is not None and 1e-300 < span < 1e300:
-            place = partial(_positions, float(values.values.min()), span / slope)  # type: ignore[attr-defined]
-            axes.append(Axis(field, LINE, np.append(place(values), MISSING_POSITION), place))
-        elif (
-            len(values) > FEW_VALUES
-            and span == 1
-            and _can_bound(index := own.index(values, "auto"), values)
-        ):
-            axes.append(Axis(field, UNSPLIT, numbers, partial(_bounds, index, metric.missing_term)))
-        elif len(values) <= max(FEW_VALUES, len(rows) // 8):
-            table = partial(_terms, own, values, span, metric.missing_term)
-            axes.append(Axis(field, CATEGORY, numbers, table))
-    return axes
+    axes = [
+        _axis(metric, field, own, values, len(rows))
+        for field, (own, values) in enumerate(
+            zip(metric.metrics_.values(), rows.values, strict=True)
+        )
+        if values is not None and metric.weights_[field]
+    ]
+    return [axis for axis in axes if axis is not None]
 
 
-def _can_bound(index: Index, values: Any) -> bool:
-    return bool(index.bound_all(values.take(slice(0, 1)), np.empty((1, len(values)), np.float32)))
+def _axis(metric: "Mixed", field: int, own: Metric, values: Any, n_rows: int) -> Axis | None:
+    span, slope = metric.spans_[field], own.slope(values)
+    if slope is not None and 1e-300 < span < 1e300:
+        place = partial(_positions, float(values.values.min()), span / slope)
+        return Axis(field, LINE, np.append(place(values), MISSING_POSITION), place)
+    if len(values) >= MOST_VALUES:
+        return None
+    numbers = np.arange(len(values) + 1)
+    if len(values) > FEW_VALUES and span == 1:
+        index = own.index(values, "auto")
+        if index.bound_all(values.take(slice(0, 1)), np.empty((1, len(values)), np.float32)):
+            return Axis(field, UNSPLIT, numbers, partial(_bounds, index, metric.missing_term))
+    if len(values) > max(FEW_VALUES, n_rows // 8):
+        return None
+    return Axis(field, CATEGORY, numbers, partial(_terms, own, values, span, metric.missing_term))
 
 
 def _positions(origin: float, unit: float, values: Any) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return np.clip((values.values[:, 0].astype(np.float64) - origin) / unit, -1, 2)
+        shares = (values.values[:, 0].astype(np.float64) - origin) / unit
+    return np.clip(shares, -1, 2).astype(np.float32)
 
 
 def _bounds(index: Index, missing_term: float, queries: Any) -> np.ndarray:
