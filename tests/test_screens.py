@@ -33,7 +33,7 @@ def plus(values, where, offset):
     return values
 
 
-QUERIES = np.s_[-N_QUERIES:]
+STORED, QUERIES = np.s_[:-N_QUERIES], np.s_[-N_QUERIES:]
 
 # Each turns noise into stored rows followed by queries.
 SCREENABLE = {
@@ -44,7 +44,8 @@ SCREENABLE = {
     "tiny": lambda X: X * 1e-140,
     "outliers": lambda X: times(X, np.s_[:-N_QUERIES:97], 1e30),
     "wide column": lambda X: times(X, np.s_[:, 1], 300),
-    "sorted": lambda X: np.r_[np.sort(X[:-N_QUERIES], axis=0), X[QUERIES] / 9 + X[QUERIES, :1]],
+    "blank columns": lambda X: np.c_[X, times(noise(len(X) - N_QUERIES, 9), STORED, 0)],
+    "sorted": lambda X: np.r_[np.sort(X[STORED], axis=0), X[QUERIES] / 9 + X[QUERIES, :1]],
     "far queries": lambda X: plus(X, QUERIES, 50),
 }
 AWKWARD = {
@@ -57,6 +58,7 @@ AWKWARD = {
     "heavy tails": lambda X: X / X[::-1],
     "whole numbers": np.round,
     "signs": np.sign,
+    "nearly blank": lambda X: np.c_[X, np.tile(X[:, :1] * (X[:, :1] > 2.3), 9)],
     "mostly zero": lambda X: X * (X > 2),
     "tight clusters": lambda X: X + 1e4 * np.sign(X[:, :1]),
     "last bits": lambda X: np.sign(X[:, :1]) + X * 1e-7,
@@ -70,7 +72,7 @@ def always_screen(monkeypatch):
 
 
 def split(values):
-    return values[:-N_QUERIES], values[QUERIES]
+    return values[STORED], values[QUERIES]
 
 
 def fitted(rows, metric, **options):

@@ -23,26 +23,35 @@ cdef void describe(
 
     # Rounding moves a coordinate by 2 ** -24 of itself, and a row's is at most the query's plus
     # their gap. The gap's part is in the slack.
-    cdef double rounded = square_of(point, packer.n_columns)
-    if packer.p == 2:  # The byte columns' part is in ERROR.
-        rounded = 0
-        for j in range(packer.n_wide):
-            rounded += point[packer.wide[j]] * point[packer.wide[j]]
-            point[packer.wide[j]] = 0
+    cdef double rounded = take_square(point, packer.wide) + take_square(point, packer.blank)
+    query.square = square_of(point, packer.n_columns)
+    if packer.p != 2:  # Otherwise the byte columns' part is in ERROR.
+        rounded += query.square
     probe.blur = sqrt(rounded * (packer.n_columns if packer.p == 1 else 1)) / 2.0 ** 22 + TINY
+    if packer.has_rest:  # A sum, so it is rounded many times.
+        probe.blur += probe.floats[packer.wide.count] * packer.slack / 2
 
-    query.bias = query.error = query.square = 0
+    query.bias = query.error = 0
     if not n_quads:
         return
     query.bias, query.error = header[BIAS * TILE_ROWS], header[ERROR * TILE_ROWS]
     if packer.p == 2:
-        query.square = square_of(point, packer.n_columns)
         probe.step = -2 * header[STEP * TILE_ROWS]
         sign_quads(words, n_quads, <uint32_t*>probe.run_starts)
-    elif packer.p == 1:  # Sums of codes, and the overhang, are rounded too.
-        query.error = packer.slack * (probe.floats[packer.n_wide] + CODE_ZERO * 4 * n_quads)
+    elif packer.p == 1:  # Sums of codes are rounded too.
+        query.error = packer.slack * CODE_ZERO * 4 * n_quads
     else:  # Each of two codes is off by at most a half.
         query.error = 1
+
+
+cdef inline double take_square(double* point, Columns columns) noexcept nogil:
+    """Zero some of the columns, and return the sum of what were their squares."""
+    cdef double total = 0
+    cdef Py_ssize_t j
+    for j in range(columns.count):
+        total += point[columns.numbers[j]] * point[columns.numbers[j]]
+        point[columns.numbers[j]] = 0
+    return total
 
 
 cdef inline double square_of(const double* point, Py_ssize_t n) noexcept nogil:

@@ -22,6 +22,11 @@ cdef float TINY = 1e-10  # Added to every error, this dwarfs whatever underflows
 cdef float ROUNDER = 1.5 * 2 ** 23 + CODE_ZERO  # Adding it leaves the code in the lowest byte.
 
 
+cdef struct Columns:
+    const Py_ssize_t* numbers
+    Py_ssize_t count
+
+
 @cython.final
 cdef class Packer:
     """Packs rows as a `Frame` says, with the narrow columns as bytes or with all as floats."""
@@ -31,8 +36,9 @@ cdef class Packer:
     cdef const double* origin
     cdef const double* factors
     cdef const double* reaches
-    cdef const Py_ssize_t* wide
-    cdef readonly Py_ssize_t n_columns, n_wide, n_quads, n_floats, n_slots
+    cdef Columns wide, blank, narrow
+    cdef bint has_rest  # The last float is the norm of what the other slots leave out.
+    cdef readonly Py_ssize_t n_columns, n_quads, n_floats, n_slots
     # Eight times the relative error of any float32 sum here: one rounding a column, and 16 more.
     cdef double slack
 
@@ -41,16 +47,19 @@ cdef class Packer:
         geometry = frame.geometry
         self.stretch, self.exponent, self.blur = geometry.stretch, geometry.exponent, geometry.blur
         self.n_columns = len(frame.origin)
-        wide = frame.wide if uses_bytes else np.arange(self.n_columns)
-        columns = np.zeros((3, self.n_columns + F64_LANES))
-        columns[:, :self.n_columns] = frame.origin, frame.factors, np.maximum(frame.factors, 1e-296)
-        columns[2, :self.n_columns] = BOX / columns[2, :self.n_columns]
-        self.owners = frame, wide, columns
-        self.origin, self.factors = <double*>address(columns[0]), <double*>address(columns[1])
-        self.reaches, self.wide = <double*>address(columns[2]), <Py_ssize_t*>address(wide)
-        self.n_wide = len(wide)
-        self.n_quads = (self.n_columns + 3) // 4 if uses_bytes else 0
-        self.n_floats = self.n_wide + (uses_bytes and self.p != 2)
+        lists = frame.wide, frame.blank, frame.narrow
+        if not uses_bytes:
+            lists = np.arange(self.n_columns), np.arange(0), np.arange(0)
+        self.wide, self.blank, self.narrow = listed(lists[0]), listed(lists[1]), listed(lists[2])
+        padded = np.zeros((3, self.n_columns + F64_LANES))
+        reaches = BOX / np.maximum(frame.factors, 1e-296)
+        padded[:, :self.n_columns] = frame.origin, frame.factors, reaches
+        self.owners = lists, padded
+        self.origin, self.factors = <double*>address(padded[0]), <double*>address(padded[1])
+        self.reaches = <double*>address(padded[2])
+        self.n_quads = (self.narrow.count + 3) // 4
+        self.has_rest = uses_bytes and (self.p != 2 or self.blank.count > 0)
+        self.n_floats = self.wide.count + self.has_rest
         self.n_slots = HEADER_SLOTS + self.n_quads + self.n_floats
         self.slack = (self.n_columns + 16) / 2.0 ** 21
 
@@ -92,15 +101,36 @@ cdef class Packer:
         """Write one vector of each slot."""
         cdef float* floats = words + (HEADER_SLOTS + self.n_quads) * TILE_ROWS
         cdef Py_ssize_t j
-        for j in range(self.n_wide):
-            f32v_store(floats + j * TILE_ROWS, columns[self.wide[j]])
-            columns[self.wide[j]] = f32v_splat(0)
-        for j in range(self.n_columns, 4 * self.n_quads):
+        for j in range(self.wide.count):
+            f32v_store(floats + j * TILE_ROWS, columns[self.wide.numbers[j]])
+        if not self.n_quads:
+            return
+        # The gap between two norms is at most the norm of the gaps.
+        cdef f32v rest = f32v_splat(0)
+        for j in range(self.blank.count):
+            rest = add_term(self.p, rest, columns[self.blank.numbers[j]])
+        if self.narrow.count < self.n_columns:
+            for j in range(self.narrow.count):
+                columns[j] = columns[self.narrow.numbers[j]]
+        for j in range(self.narrow.count, 4 * self.n_quads):
             columns[j] = f32v_splat(0)
         if self.p == 2:
             encode_for_products(self, columns, code_limit, words)
-        elif self.n_quads:
-            encode_on_grid(self, columns, words)
+            rest = f32v_sqrt(rest)
+        else:
+            rest = encode_on_grid(self, columns, rest, words)
+        if self.has_rest:
+            f32v_store(floats + self.wide.count * TILE_ROWS, rest)
+
+
+cdef Columns listed(numbers):
+    return Columns(<Py_ssize_t*>address(numbers), len(numbers))
+
+
+cdef inline f32v add_term(double p, f32v total, f32v values) noexcept nogil:
+    if p == 2:
+        return f32v_multiply_add(values, values, total)
+    return total + f32v_abs(values) if p == 1 else f32v_max(total, f32v_abs(values))
 
 
 cdef inline void shift(Packer packer, const real* row, double* point) noexcept nogil:
@@ -188,29 +218,28 @@ cdef inline f32v choose_step(
     return f32v_max(largest / f32v_splat(code_limit), f32v_sqrt(longest) / f32v_splat(RUN_LENGTH))
 
 
-cdef void encode_on_grid(Packer packer, const f32v* columns, float* words) noexcept nogil:
-    """All rows share a step of 1. The norm of what lies off the grid is one more float column.
+cdef f32v encode_on_grid(
+    Packer packer, const f32v* columns, f32v rest, float* words
+) noexcept nogil:
+    """All rows share a step of 1. Returns the rest, with whatever overhangs the grid added.
 
-    A gap is the gap on the grid plus the gap between the overhangs, as both have its sign. And
-    the gap between two norms is at most the norm of the gaps.
+    A gap is the gap on the grid plus the gap between the overhangs, as both have its sign.
     """
     cdef f32v edge = f32v_splat(CODE_LIMIT), total = f32v_splat(0), error = f32v_splat(0)
-    cdef f32v overhang = f32v_splat(0), beyond
     cdef f32v inside[4]
     cdef f32v codes[4]
     cdef Py_ssize_t quad, i
     for quad in range(packer.n_quads):
         for i in range(4):
             codes[i] = inside[i] = f32v_min(f32v_max(columns[4 * quad + i], -edge), edge)
-            beyond = f32v_abs(columns[4 * quad + i] - inside[i])
-            overhang = overhang + beyond if packer.p == 1 else f32v_max(overhang, beyond)
+            rest = add_term(packer.p, rest, columns[4 * quad + i] - inside[i])
         round_quad(codes, words + (HEADER_SLOTS + quad) * TILE_ROWS)
         for i in range(4):
             total += codes[i] + f32v_splat(CODE_ZERO)
             error += f32v_abs(inside[i] - codes[i])
     f32v_store(words + BIAS * TILE_ROWS, total - error)
     f32v_store(words + ERROR * TILE_ROWS, error)
-    f32v_store(words + (packer.n_slots - 1) * TILE_ROWS, overhang)
+    return rest
 
 
 cdef inline void round_quad(f32v* codes, float* slot) noexcept nogil:

@@ -6,16 +6,19 @@ from knnkit import simd
 
 # For one value at each SIMD level: baseline, avx2, avx512, avx512vnni.
 BYTE_TILES = {
-    1: (0.02, 0.007, 0.0035, 0.0025),
-    2: (0.018, 0.005, 0.0026, 0.0022),
-    inf: (0.018, 0.009, 0.0045, 0.0045),
+    1: (0.022, 0.007, 0.0035, 0.0025),
+    2: (0.023, 0.0052, 0.0026, 0.0022),
+    inf: (0.02, 0.009, 0.0045, 0.0045),
 }
-FLOAT_TILES = (0.07, 0.03, 0.015, 0.015)
+FLOAT_TILES = (0.085, 0.032, 0.015, 0.015)
 SCORING = (0.25, 0.13, 0.1, 0.1)
-PACKING = (0.8, 0.4, 0.3, 0.3)
+PACKING = (1.1, 0.55, 0.42, 0.42)
 
 SURVEY = 100_000
-BATCH = 15_000
+SURVEYED_COLUMN = 400
+BATCH = 25_000
+QUERY = 150
+SURVIVOR = 35  # Besides its scoring.
 
 
 class Costs:
@@ -28,10 +31,11 @@ class Costs:
         self.uses_bytes = p in BYTE_TILES
         is_plain = self.uses_bytes or p == 3
         self.score = 3 + n_columns * SCORING[level] * effort
-        self.pack_row = 8 + n_columns * PACKING[level]
-        self.float_pair = (4 + n_columns) * FLOAT_TILES[level] * (1 if is_plain else 5)
+        self.pack_row = 5 + n_columns * PACKING[level]
+        self.float_pair = (4 + n_columns) * FLOAT_TILES[level] * (1 if is_plain else 7)
         self.pair = (16 + n_columns) * BYTE_TILES[p][level] if self.uses_bytes else self.float_pair
-        self.packing = SURVEY + self.pack_row * (self.n_sampled + n_rows * self.uses_bytes)
+        n_packed = self.n_sampled + n_rows * self.uses_bytes
+        self.packing = SURVEY + SURVEYED_COLUMN * n_columns + self.pack_row * n_packed
 
     def plain(self, n_queries: int, k: int | None) -> float:
         """Scoring every row."""
@@ -40,8 +44,8 @@ class Costs:
 
     def screened(self, n_queries: int, k: int | None) -> float:
         """Screening, once the rows are packed."""
-        survivors = min(20 + 4 * (k or 1), self.n_rows)
-        query = 200 + (self.n_rows + self.n_sampled) * self.pair + survivors * (20 + self.score)
+        survivors = min(6 + 1.5 * (k or 1), self.n_rows) * (SURVIVOR + 1.5 * self.score)
+        query = QUERY + 2 * self.pack_row + (self.n_rows + self.n_sampled) * self.pair + survivors
         batch = BATCH + self.n_rows * (2 * self.pair if self.uses_bytes else self.pack_row)
         return batch + n_queries * query
 
