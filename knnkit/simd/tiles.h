@@ -14,13 +14,14 @@ enum {
     TILE_ROWS = TILE_VECTORS * F32_LANES
 };
 
-/* dot_add adds to each 32-bit lane the products of its four unsigned and four signed bytes, which
- * must lie within DOT_SIGNED_LIMIT of zero. dot_total reads the lanes. Where DOT_IS_SPLIT, the
- * first two and the last two products have totals of their own, which wrap around at 16 bits. */
+/* dot_add adds to each 32-bit lane the products of its four unsigned and four signed bytes, and
+ * dot_total reads the lanes. Where DOT_IS_SPLIT, the first two and the last two products have
+ * totals of their own, which wrap around at 16 bits, and the sizes of each such pair of signed
+ * bytes must sum to 128 at most. */
 #if defined(__AVX512VNNI__)
-enum { DOT_IS_SPLIT = 0, DOT_SIGNED_LIMIT = 127 };
+enum { DOT_IS_SPLIT = 0 };
 #else
-enum { DOT_IS_SPLIT = 1, DOT_SIGNED_LIMIT = 64 };
+enum { DOT_IS_SPLIT = 1 };
 #endif
 
 /* Assembly, because from intrinsics GCC copies a tile's totals about and spills them. */

@@ -8,7 +8,6 @@ cdef extern from "knnkit/simd/tiles.h" nogil:
         TILE_VECTORS
         TILE_ROWS
         DOT_IS_SPLIT
-        DOT_SIGNED_LIMIT
 
     u32v dot_add(u32v totals, u32v unsigned_bytes, u32v signed_bytes)
     u32v dot_total(u32v totals)

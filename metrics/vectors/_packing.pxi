@@ -69,7 +69,7 @@ cdef class Packer:
         words = aligned_zeros(n_tiles * self.n_slots * TILE_ROWS, np.float32)
         return words.reshape(n_tiles, self.n_slots, TILE_ROWS)
 
-    def pack(self, values, tiles, int code_limit=CODE_LIMIT):
+    def pack(self, values, tiles, bint are_queries=False):
         """Fill the tiles. Copies of the last row make up the last tile."""
         cdef const char* rows = <char*>address(values)
         cdef float* words = <float*>address(tiles)
@@ -84,7 +84,7 @@ cdef class Packer:
                     self.place(rows + row * self.n_columns * itemsize, itemsize, point)
                     deal(point, self.n_columns, columns + lane)
                 transpose(columns, self.n_columns)
-                self.encode(columns, code_limit, words + self.word_of(first))
+                self.encode(columns, are_queries, words + self.word_of(first))
 
     cdef inline Py_ssize_t word_of(self, Py_ssize_t row) noexcept nogil:
         """Where the row's first slot is among the tiles."""
@@ -97,7 +97,7 @@ cdef class Packer:
         else:
             shift(self, <const double*>row, point)
 
-    cdef void encode(self, f32v* columns, int code_limit, float* words) noexcept nogil:
+    cdef void encode(self, f32v* columns, bint are_queries, float* words) noexcept nogil:
         """Write one vector of each slot."""
         cdef float* floats = words + (HEADER_SLOTS + self.n_quads) * TILE_ROWS
         cdef Py_ssize_t j
@@ -115,7 +115,7 @@ cdef class Packer:
         for j in range(self.narrow.count, 4 * self.n_quads):
             columns[j] = f32v_splat(0)
         if self.p == 2:
-            encode_for_products(self, columns, code_limit, words)
+            encode_for_products(self, columns, are_queries, words)
             rest = f32v_sqrt(rest)
         else:
             rest = encode_on_grid(self, columns, rest, words)
@@ -174,10 +174,10 @@ cdef inline void transpose(f32v* blocks, Py_ssize_t n) noexcept nogil:
 
 
 cdef void encode_for_products(
-    Packer packer, const f32v* columns, int code_limit, float* words
+    Packer packer, const f32v* columns, bint are_queries, float* words
 ) noexcept nogil:
     """Each row has a step of its own, so an outlier blurs no other row."""
-    cdef f32v step = choose_step(columns, packer.n_quads, code_limit)
+    cdef f32v step = choose_step(columns, packer.n_quads, are_queries)
     cdef f32v inverse = f32v_splat(1) / step, square = f32v_splat(0), error = f32v_splat(0)
     cdef f32v codes[4]
     cdef f32v misses[4]
@@ -200,7 +200,7 @@ cdef void encode_for_products(
 
 
 cdef inline f32v choose_step(
-    const f32v* columns, Py_ssize_t n_quads, int code_limit
+    const f32v* columns, Py_ssize_t n_quads, bint are_queries
 ) noexcept nogil:
     """The finest step at which no code, and no split total, overflows."""
     cdef f32v largest = f32v_splat(TINY), longest = f32v_splat(0), front, back
@@ -210,12 +210,14 @@ cdef inline f32v choose_step(
         front = back = f32v_splat(0)
         for quad in range(start, min(start + RUN_QUADS, n_quads)):
             four = columns + 4 * quad
-            largest = f32v_max(largest, f32v_max(larger_size(four), larger_size(four + 2)))
+            largest = f32v_max(
+                largest, f32v_max(size_of(four, are_queries), size_of(four + 2, are_queries))
+            )
             front += sum_of_squares(four)
             back += sum_of_squares(four + 2)
         if DOT_IS_SPLIT:
             longest = f32v_max(longest, f32v_max(front, back))
-    return f32v_max(largest / f32v_splat(code_limit), f32v_sqrt(longest) / f32v_splat(RUN_LENGTH))
+    return f32v_max(largest / f32v_splat(CODE_LIMIT), f32v_sqrt(longest) / f32v_splat(RUN_LENGTH))
 
 
 cdef f32v encode_on_grid(
@@ -258,5 +260,7 @@ cdef inline f32v sum_of_squares(const f32v* pair) noexcept nogil:
     return f32v_multiply_add(pair[0], pair[0], pair[1] * pair[1])
 
 
-cdef inline f32v larger_size(const f32v* pair) noexcept nogil:
-    return f32v_max(f32v_abs(pair[0]), f32v_abs(pair[1]))
+cdef inline f32v size_of(const f32v* pair, bint is_signed) noexcept nogil:
+    """What CODE_LIMIT applies to. Rounding adds at most 1 to a pair, which `dot_add` allows."""
+    cdef f32v a = f32v_abs(pair[0]), b = f32v_abs(pair[1])
+    return a + b if DOT_IS_SPLIT and is_signed else f32v_max(a, b)

@@ -24,7 +24,7 @@ ROWS_PER_TILE = TILE_ROWS
 
 cdef enum:
     SWEEP_BYTES = 1 << 17  # Every query of a batch meets this much while it is in the cache.
-    PREFETCHED_BYTES = 4096  # Of a row. The CPU then follows on by itself.
+    PREFETCHED_BYTES = 4096  # Of each row that is about to be scored.
 
 
 # A pass offers a query the rows that are farther than `floor`, and no farther than `ceiling`.
@@ -93,7 +93,7 @@ cdef class Sieve:
         cdef double* point = <double*>self.reserve((packer.n_columns + F64_LANES) * sizeof(double))
         self.queries = <Query*>self.reserve(n * sizeof(Query))
         tiles = packer.allocate(n)
-        packer.pack(queries, tiles, DOT_SIGNED_LIMIT)
+        packer.pack(queries, tiles, are_queries=True)
         cdef const char* values = <char*>address(queries)
         cdef const float* slots = <float*>address(tiles)
         with nogil:

@@ -109,7 +109,7 @@ class Norm(VectorMetric):
     def effort(self, n_columns: int) -> float:
         if self.p in (1, 2, inf):
             return 1
-        return 120 if 2 * self.p % 1 or self.p > 64 else 6 if self.p % 1 else 2.5
+        return 80 if 2 * self.p % 1 or self.p > 64 else 3 if self.p % 1 else 1.7
 
     def span(self, rows: Vectors) -> float:
         """The diagonal of the box around the stored rows: for one column, its range."""
@@ -185,7 +185,7 @@ class Cosine(VectorMetric):
         return self.dense_scorer(Vectors(values[:0]), Vectors(values)).directions(len(values))
 
     def effort(self, n_columns: int) -> float:
-        return 2 if self.scales_ is None and not self.removes_mean else 5
+        return 1.5 if self.scales_ is None and not self.removes_mean else 4
 
     def span(self, rows: Vectors) -> float:
         return 2

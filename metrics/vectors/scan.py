@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from knnkit._core import Index
 from knnkit.metrics.vectors.costs import Costs
-from knnkit.metrics.vectors.frame import screened_norm
 from knnkit.metrics.vectors.screen import Screen, Screening
 from knnkit.records import Vectors
 from knnkit.search import Job
@@ -21,10 +20,10 @@ class Scan(Index):
     """Looks at every row: through a screen, once that has repaid its packing."""
 
     def __init__(self, metric: "VectorMetric", rows: Vectors) -> None:
-        self._geometry, self._values = metric.geometry(), rows.values
-        p = 0 if self._geometry is None else screened_norm(self._geometry.p)
-        self._costs = Costs(p, *rows.values.shape, metric.effort(rows.n_columns))
-        self._can_screen = p >= LEAST_P and rows.n_columns <= MOST_COLUMNS
+        geometry = metric.geometry()
+        self._costs = Costs(geometry, metric.effort(rows.n_columns), *rows.values.shape)
+        can_screen = geometry and geometry.p >= LEAST_P and rows.n_columns <= MOST_COLUMNS
+        self._geometry, self._values = geometry if can_screen else None, rows.values
         self._screen: Screen | None = None
         self._unpaid = self._costs.packing  # Less what a screen would have saved so far.
         super().__init__(len(rows), self._costs.plain(1, 1))
@@ -48,4 +47,4 @@ class Scan(Index):
     def _times(self, job: Job) -> tuple[float, float]:
         size = len(job.queries), job.wanted.k
         plain = self._costs.plain(*size)
-        return plain, self._costs.screened(*size) if self._can_screen else plain
+        return plain, plain if self._geometry is None else self._costs.screened(*size)

@@ -68,7 +68,7 @@ class Mahalanobis(DenseMetric):
         return points
 
     def effort(self, n_columns: int) -> float:
-        return 30 + n_columns
+        return 8 + n_columns
 
 
 class RatioMetric(DenseMetric):
