@@ -108,9 +108,9 @@ def _grid_html(grid: Grid) -> str:
             style = f"text-align:{'right' if column in grid.numeric else 'left'}"
             style += ";font-weight:600" if row in grid.strong else ""
             style += f";background:{shade}" if (shade := grid.shades.get((row, column))) else ""
-            kind, text = "", _escaped(cell)
-            if len(cell) > LONG_CELL:
-                kind, text = ' class="long"', text.replace("_", "_<wbr>")
+            kind, text = ' class="long"' if len(cell) > LONG_CELL else "", _escaped(cell)
+            if kind or tag == "th":
+                text = text.replace("_", "_<wbr>")
             parts.append(f'<{tag}{kind} style="{style}">{text}</{tag}>')
         return f"<tr>{''.join(parts)}</tr>"
 
