@@ -20,10 +20,10 @@ import table
 from check import Reference
 from data import count
 from job import Job
-from jobs import categories, choosing, mixed, sets, statistical, strings, vectors
+from jobs import categories, choosing, mixed, plugins, sets, statistical, strings, vectors
 from timing import PeerTime, predict_cost, time_knnkit, time_peers
 
-FAMILIES = (strings, sets, categories, vectors, statistical, mixed)
+FAMILIES = (strings, sets, categories, vectors, statistical, mixed, plugins)
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -1,6 +1,7 @@
 """Exact k-nearest-neighbour search, classification and regression, under any metric."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ __all__ = [
     "Strategy",
     "compare",
     "distance",
+    "get_include",
     "list_metrics",
     "load",
     "match",
@@ -40,7 +42,12 @@ _MODULES = {
     "pairwise": "distances",
     "register_metric": "registry",
 }
-_PACKAGES = ("datasets", "metrics", "plots")
+_PACKAGES = ("datasets", "metrics", "plots", "testing")
+
+
+def get_include() -> str:
+    """The folder to put on Cython's `include_path`, for a plugin that cimports knnkit."""
+    return str(Path(__file__).parent.parent)
 
 
 def __getattr__(name: str) -> Any:

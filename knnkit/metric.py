@@ -1,6 +1,8 @@
 """The contract of a metric plugin. Built-in metrics use nothing else."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial, wraps
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -8,10 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from knnkit._core import Index, Scorer
-from knnkit._python_scorer import PythonScorer
+from knnkit._python_scorer import BlockScan, BlockScorer, FunctionScorer
+from knnkit.options import options_of, write
+from knnkit.pivots import Pivots
 from knnkit.records import Objects, Records, Vectors, kind_of
-from knnkit.records.cells import show
 from knnkit.records.tables import as_table
+
+PROPERTIES = ("symmetric", "zero_on_identical", "triangle_inequality")
 
 
 class Metric(BaseEstimator):
@@ -35,10 +40,36 @@ class Metric(BaseEstimator):
     needs_labels: bool = False  # Whether it cannot be fitted without y.
     is_exact: bool = True  # Whether a search finds the rows that its distances rank first.
 
+    # Promises, which `knnkit.testing.check_metric` tests. False promises nothing.
+    symmetric: bool = False
+    zero_on_identical: bool = False
+    triangle_inequality: bool = False  # Implies symmetry. Search prunes by it.
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        is_python = cls.pairwise is not Metric.pairwise and cls.scorer is Metric.scorer
+        if is_python and cls.fit is not Metric.fit:
+            cls.fit = _on_plain_records(cls.fit)  # type: ignore[method-assign]
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return sorted(options_of(cls).defaults)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options. One that `__init__` does not store under its own name is left out."""
+        params = {
+            name: getattr(self, name) for name in self._get_param_names() if hasattr(self, name)
+        }
+        for name, value in list(params.items()) if deep else ():
+            if isinstance(value, BaseEstimator):
+                params |= {f"{name}__{key}": each for key, each in value.get_params().items()}
+        return params
+
+    def __sklearn_clone__(self) -> Self:
+        # Calling `__init__` again would lose whatever `get_params` cannot see.
+        return deepcopy(self)
 
     def pairwise(self, queries: Any, rows: Any) -> Any:
         """A matrix of len(queries) x len(rows). Vectors come as float64 arrays, others as lists."""
@@ -60,16 +91,26 @@ class Metric(BaseEstimator):
         return records
 
     def fit(self, X: Any, y: np.ndarray | None = None) -> Self:
-        """Learn from all the encoded rows, and their labels if there are any."""
+        """Learn from all the rows, and their labels if there are any.
+
+        The rows come as they do to `pairwise`, or for a metric with a `scorer`, as encoded.
+        """
         return self
 
     def scorer(self, queries: Any, rows: Any) -> Scorer:
         """A new scorer for one batch. This is called often, so it should not read the rows."""
-        return PythonScorer(self._checked_pairwise, queries, rows)
+        return BlockScorer(self, queries, rows)
 
     def index(self, rows: Any, algorithm: str) -> Index:
         """The index of the encoded rows, asked for once, at the first search."""
-        return Index(len(rows), rows.nbytes)
+        scan = self._scan(rows)
+        prunes = self.triangle_inequality and algorithm != "brute"
+        return Pivots(self, rows, scan, algorithm) if prunes else scan
+
+    def _scan(self, rows: Records) -> Index:
+        if type(self).scorer is Metric.scorer:
+            return BlockScan(len(rows), 50 * len(rows) + rows.nbytes)
+        return Index(len(rows), (5 if self.releases_gil else 500) * len(rows) + rows.nbytes / 4)
 
     def as_field(self) -> "Metric":
         """The variant of this metric to use on one column of a mixed record."""
@@ -104,31 +145,6 @@ class Metric(BaseEstimator):
         """
         return None
 
-    def _checked_pairwise(self, queries: Records, rows: Records) -> np.ndarray:
-        left, right = queries.to_python(), rows.to_python()
-        result = self.pairwise(left, right)
-        try:
-            matrix = np.asarray(result)
-            if matrix.dtype.kind not in "biufO":
-                raise TypeError
-            matrix = np.ascontiguousarray(matrix, np.float64)
-        except (TypeError, ValueError):
-            raise TypeError(
-                f"The metric {self.name} returned {show(result)}. Return real numbers."
-            ) from None
-        if matrix.shape != (len(left), len(right)):
-            raise ValueError(
-                f"The metric {self.name} returned the shape {matrix.shape} for {len(left)} "
-                f"queries and {len(right)} rows. Return one number for each pair."
-            )
-        if not (matrix >= 0).all():
-            query, row = np.argwhere(~(matrix >= 0))[0]
-            raise ValueError(
-                f"The metric {self.name} returned {show(np.asarray(result)[query, row])} for "
-                f"{show(left[query])} and {show(right[row])}. Return a distance of zero or more."
-            )
-        return matrix + 0.0  # Turns -0.0 into 0.0.
-
     def require(self, option: str, valid: bool, expected: str) -> None:
         """For `check_options`: refuse the option's value unless it is valid."""
         if not valid:
@@ -144,21 +160,41 @@ class Metric(BaseEstimator):
             )
 
 
-class FunctionMetric(Metric):
-    """A function of two records, as the user passed them."""
+class Adapter(Metric):
+    """A metric made from a function of some kind, whose keyword arguments are the options."""
 
-    def __init__(self, function: Callable[[Any, Any], float], name: str) -> None:
-        self.function, self.name = function, name
+    def __init__(self, function: Any, name: str, options: dict[str, Any] | None = None) -> None:
+        self.function, self.name, self.options = function, name, options or {}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return dict(self.options)
+
+    def set_params(self, **options: Any) -> Self:
+        self.options = self.options | options
+        return self
+
+    def __repr__(self) -> str:
+        return write(self.name, self.options)
+
+
+class FunctionMetric(Adapter):
+    """A function of two records, as the user passed them."""
 
     def read(self, X: Any) -> Records:
         return Objects.read(X)
 
-    def pairwise(self, queries: Collection[Any], rows: Collection[Any]) -> list[list[float]]:
-        function = self.function
-        return [[function(query, row) for row in rows] for query in queries]
+    def scorer(self, queries: Objects, rows: Objects) -> Scorer:
+        function = partial(self.function, **self.options) if self.options else self.function
+        return FunctionScorer(self, queries, rows, function)
 
-    def __repr__(self) -> str:
-        return self.name
+
+def _on_plain_records(fit: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(fit)
+    def fit_plain(self: Metric, *arguments: Any, **keywords: Any) -> Any:
+        plain = [each.to_python() if isinstance(each, Records) else each for each in arguments]
+        return fit(self, *plain, **keywords)
+
+    return fit_plain
 
 
 def is_number(value: Any) -> bool:

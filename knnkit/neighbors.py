@@ -26,12 +26,13 @@ from knnkit.store import Request, Store
 from knnkit.strategies import Strategy, find_strategy
 from knnkit.targets import read_columns, read_target, stack_columns
 from knnkit.threads import count_threads
+from knnkit.workers import CarriesMetrics
 
 if TYPE_CHECKING:
     from knnkit.explanation import Explanation
 
 
-class Neighbors(BaseEstimator):
+class Neighbors(CarriesMetrics, BaseEstimator):
     """Exact k-nearest-neighbour search, classification and regression, under any metric.
 
     Parameters

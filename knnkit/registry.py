@@ -1,28 +1,56 @@
 """Register metrics, and turn whatever a user gives as `metric` into a fresh `Metric`."""
 
-import ast
-import inspect
+import pickle
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from copy import deepcopy
+from contextlib import suppress
 from difflib import get_close_matches
-from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from importlib.metadata import entry_points
+from typing import Any, NamedTuple, TypeVar
 
-from knnkit.metric import FunctionMetric, Metric
+from knnkit.adapters import description_for, instantiate, is_metric_class, kinds_for, options_for
+from knnkit.listing import MetricInfo, MetricList
+from knnkit.metric import PROPERTIES, Metric
+from knnkit.options import parse
 
-Plugin = TypeVar("Plugin", bound=Callable[..., Any])
+Plugin = TypeVar("Plugin")
 
-LONGEST_SPECIFICATION = 1000
+ENTRY_POINTS = "knnkit.metrics"
 
-_plugins: dict[str, Callable[..., Any]] = {}
+
+class Entry(NamedTuple):
+    name: str
+    plugin: Any
+    properties: dict[str, bool]
+    origin: str | None  # The module that registered it, or None if it is built in or installed.
+
+
+class Unsent(NamedTuple):
+    """Stands for an entry that cannot be pickled."""
+
+    origin: str
+    reason: str
+
+
+_plugins: dict[str, Entry] = {}
 _aliases: dict[str, str] = {}
+_received: dict[str, bytes | Unsent] = {}  # Pickled entries from another process.
 
 
 def register_metric(
-    name: str, *, aliases: Iterable[str] = (), replace: bool = False
+    name: str,
+    *,
+    aliases: Iterable[str] = (),
+    replace: bool = False,
+    symmetric: bool | None = None,
+    zero_on_identical: bool | None = None,
+    triangle_inequality: bool | None = None,
 ) -> Callable[[Plugin], Plugin]:
-    """A decorator that makes a function of two records, or a `Metric` class, usable by name.
+    """A decorator that makes a function, a `Metric` or a compiled scorer usable by name.
+
+    The last three arguments declare properties, as the attributes of a `Metric` do. With
+    `triangle_inequality=True`, search skips the rows that it can prove to be too far.
 
     >>> @register_metric("length_gap", replace=True)
     ... def length_gap(a, b):
@@ -31,143 +59,150 @@ def register_metric(
     >>> distance("Rome", "London", "length_gap")
     2.0
     """
-    names = [name, *aliases]
-    for each in names:
+    spellings = [name, *([aliases] if isinstance(aliases, str) else aliases)]
+    for each in spellings:
         if not isinstance(each, str) or not each.isidentifier() or each == "auto":
             raise ValueError(
                 f"{each!r} cannot name a metric. Use letters, digits and underscores, as in "
                 '@register_metric("length_gap").'
             )
+    declared = zip(PROPERTIES, (symmetric, zero_on_identical, triangle_inequality), strict=True)
+    properties = {each: value for each, value in declared if value is not None}
+    for each, value in properties.items():
+        if value not in (True, False):
+            raise TypeError(f"{each}={value!r} is not valid. Give True or False.")
 
-    def register(plugin: Plugin) -> Plugin:
+    origin = sys._getframe(1).f_globals.get("__name__", "__main__")
+
+    def register(plugin: Any) -> Any:
         _load_built_ins()
-        for each in names:
+        for each in spellings:
             if not replace and (each in _plugins or each in _aliases):
                 raise ValueError(
                     f"A metric named {each!r} is already registered. Choose another name, or "
                     "pass replace=True."
                 )
-        if not _is_metric_class(plugin):
-            _check_function(plugin, name)
-        elif plugin.name == plugin.__name__:  # type: ignore[attr-defined]
-            plugin.name = name  # type: ignore[attr-defined]
-        _plugins[name] = plugin
+        options_for(plugin, name)
+        if is_metric_class(plugin) and plugin.name == plugin.__name__:
+            plugin.name = name
+        is_ours = is_metric_class(plugin) and plugin.__module__.startswith("knnkit.")
+        is_built_in = is_ours and plugin.name == name and not replace
+        _plugins[name] = Entry(name, plugin, properties, None if is_built_in else origin)
         _aliases.pop(name, None)
-        _aliases.update(dict.fromkeys(names[1:], name))
+        _aliases.update(dict.fromkeys(spellings[1:], name))
+        for each in spellings:
+            _received.pop(each, None)
         return plugin
 
     return register
 
 
-def list_metrics() -> list[str]:
-    """The names of the registered metrics, without their aliases."""
-    _load_built_ins()
-    return sorted(_plugins)
+def list_metrics() -> MetricList:
+    """A mapping from each metric's name to its kinds of record, options and description.
+
+    >>> list_metrics()["minkowski"].options
+    {'p': 2, 'scale': None}
+    """
+    return MetricList(names(), _describe)
 
 
 def make_metric(specification: Any, **options: Any) -> Metric:
     """An unfitted metric that shares no state with `specification`, with `options` set on it."""
+    if isinstance(specification, Mapping):
+        specification, options = "mixed", {"fields": dict(specification), **options}
     if isinstance(specification, str):
-        name, written = _parse(specification)
-        metric = _by_name(name)
+        name, written = parse(specification)
         for option in written.keys() & options.keys():
             if written[option] != options[option]:
                 raise ValueError(
                     f"metric={specification!r} and {option}={options[option]!r} disagree. "
                     f"Give {option} in one place."
                 )
-        options = written | options
-    elif isinstance(specification, Mapping):
-        metric, options = _by_name("mixed"), {"fields": dict(specification), **options}
-    elif isinstance(specification, Metric):
-        metric = deepcopy(specification)
-    elif callable(specification):
-        name = getattr(specification, "__name__", type(specification).__name__)
-        if not _is_metric_class(specification):
-            _check_function(specification, name)
-        metric = _instantiate(specification, name)
+        entry = find(name)
+        metric = instantiate(entry.plugin, written | options, entry.name)
+        vars(metric).update(entry.properties)
     else:
-        raise TypeError(
-            f"metric={specification!r} is not a metric. Give a name such as 'levenshtein', a "
-            "Metric, a function of two records, or a dict from column to metric."
-        )
-    known = _options_of(type(metric)) if options else ()
-    for option, value in options.items():
-        if option not in known:
-            remedy = f"Its options are: {', '.join(known)}" if known else "It has no options"
-            raise ValueError(
-                f"The metric {metric.name} has no option {option!r}. {remedy}. Leave {option} "
-                "out, or choose a metric that takes it."
-            )
-        setattr(metric, option, value)
+        metric = instantiate(specification, options)
     metric.check_options()
     return metric
 
 
-def _by_name(name: str) -> Metric:
+def names() -> list[str]:
+    """The registered and the installed metrics, without aliases. No plugin is imported."""
     _load_built_ins()
+    installed = {point.name for point in entry_points(group=ENTRY_POINTS)}
+    return sorted({*_plugins, *(installed - _aliases.keys())})
+
+
+def aliases_of(name: str) -> tuple[str, ...]:
+    return tuple(alias for alias, target in _aliases.items() if target == name)
+
+
+def find(name: str) -> Entry:
+    _load_built_ins()
+    if name in _received:
+        return _unpack(name, _received[name])
     name = _aliases.get(name, name)
     if name not in _plugins:
-        near = get_close_matches(name.lower(), [*_plugins, *_aliases])
+        _load_installed(name)
+    return _plugins[_aliases.get(name, name)]
+
+
+def built_in(name: str) -> Any:
+    """The class of a built-in metric, or None if there is none or it has been replaced."""
+    _load_built_ins()
+    return _plugins[name].plugin if name in _plugins and not _plugins[name].origin else None
+
+
+def _describe(name: str) -> MetricInfo:
+    try:
+        plugin = find(name).plugin
+    except ValueError as error:
+        return MetricInfo(name, (), {}, " ".join(str(error).split()), ())
+    options = dict(options_for(plugin, name).defaults)
+    return MetricInfo(name, kinds_for(plugin), options, description_for(plugin), aliases_of(name))
+
+
+def _load_installed(name: str) -> None:
+    points = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
+    if not points:
+        known = names()
+        near = get_close_matches(name.lower(), [*known, *_aliases])
         suggestion = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
         raise ValueError(
-            f"Unknown metric {name!r}.{suggestion} The registered metrics are: "
-            f"{', '.join(list_metrics())}."
+            f"Unknown metric {name!r}.{suggestion} The registered metrics are: {', '.join(known)}."
         )
-    metric = _instantiate(_plugins[name], name)
-    metric.name = name
-    return metric
-
-
-def _instantiate(plugin: Callable[..., Any], name: str) -> Metric:
-    return plugin() if _is_metric_class(plugin) else FunctionMetric(plugin, name)
-
-
-def _parse(text: str) -> tuple[str, dict[str, Any]]:
-    """Split "minkowski(p=3)" into a name and options. Nothing in it is evaluated."""
-    if "(" not in text:
-        return text.strip(), {}
-    try:
-        if len(text) > LONGEST_SPECIFICATION:
-            raise ValueError
-        match ast.parse(text.strip(), mode="eval").body:
-            case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords):
-                options = {word.arg: _literal(word.value) for word in keywords if word.arg}
-                if len(options) == len(keywords):
-                    return name, options
-        raise ValueError
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    if len(points) > 1:
         raise ValueError(
-            f"Cannot read metric={text[:100]!r}. Write a name and plain values for its options, "
-            "as in 'minkowski(p=3)'."
-        ) from None
-
-
-def _literal(node: ast.expr) -> Any:
-    return (
-        float("inf") if isinstance(node, ast.Name) and node.id == "inf" else ast.literal_eval(node)
-    )
-
-
-@cache
-def _options_of(metric_class: type[Metric]) -> tuple[str, ...]:
-    return () if metric_class is FunctionMetric else tuple(metric_class._get_param_names())
-
-
-def _is_metric_class(plugin: Any) -> bool:
-    return isinstance(plugin, type) and issubclass(plugin, Metric)
-
-
-def _check_function(function: Any, name: str) -> None:
+            f"Several packages offer the metric {name!r}: {', '.join(sorted(points))}. Uninstall "
+            "all but one, or choose one with register_metric."
+        )
+    (point,) = points.values()
     try:
-        inspect.signature(function).bind(None, None)
-    except ValueError:
-        pass  # Compiled functions may have no signature.
-    except TypeError:
-        raise TypeError(
-            f"The metric {name} cannot be called with two records. Give a function f(a, b) or a "
-            "subclass of knnkit.Metric."
-        ) from None
+        plugin = point.load()
+        if name not in _plugins and name not in _aliases:  # Its module may have registered it.
+            options_for(plugin, name)
+            _plugins[name] = Entry(name, plugin, {}, None)
+    except (Exception, SystemExit) as error:
+        raise ValueError(
+            f"The metric {name!r} cannot be loaded from {point.value} ({type(error).__name__}: "
+            f"{error}). Repair or uninstall its package."
+        ) from error
+
+
+def _unpack(name: str, packed: bytes | Unsent) -> Entry:
+    """The entry that another process has sent, or failing that, what its module registers."""
+    if isinstance(packed, bytes):
+        return pickle.loads(packed)  # type: ignore[no-any-return]
+    with suppress(ImportError):
+        import_module(packed.origin)
+    entry = _plugins.get(_aliases.get(name, name))
+    if entry is None or entry.origin != packed.origin:
+        raise ValueError(
+            f"The metric {name!r} was registered by {packed.origin} in another process, and could "
+            f"not be sent here ({packed.reason}). Register it in a module that can be imported."
+        )
+    return entry
 
 
 def _load_built_ins() -> None:

@@ -1,6 +1,7 @@
 """Records as the user passed them, for metrics written in Python."""
 
-from collections.abc import Hashable
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 from unicodedata import normalize
 
@@ -53,11 +54,13 @@ class Objects(Records):
         return cls([_row(_owned(row), places) for row in rows])
 
     def read_queries(self, X: Any) -> Records:
-        if isinstance(self.items, list) and self.items and isinstance(self.items[0], dict):
+        if isinstance(self.items, list) and self.items and isinstance(self.items[0], Mapping):
             return self.read(X)  # Dicts are passed whole, whatever keys they have.
         return super().read_queries(X)
 
     def _read_queries(self, X: Any) -> "Objects":
+        if isinstance(X, list | tuple) and not X:
+            return self.take(slice(0, 0))
         if isinstance(self.items, np.ndarray):
             is_array = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"
             queries = self._read(X).items if is_array else read_matrix(X, True).astype(np.float64)
@@ -119,4 +122,5 @@ def _owned(value: Any) -> Any:
         return type(value)(map(_owned, value))
     if type(value) is dict:
         return {key: _owned(item) for key, item in value.items()}
-    return value.copy() if isinstance(value, set | bytearray | np.ndarray) else value
+    is_container = type(value) in (bytearray, deque, Counter, OrderedDict, defaultdict)
+    return value.copy() if is_container or isinstance(value, set | np.ndarray) else value
