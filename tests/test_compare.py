@@ -181,7 +181,7 @@ def test_metrics_learn_only_from_the_stored_rows():
 
     class Watching(Metric):
         def fit(self, X, y=None):
-            learnt.append(X.to_python()[:, 0].tolist())
+            learnt.append(X[:, 0].tolist())
             return self
 
         def pairwise(self, queries, rows):
