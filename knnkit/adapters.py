@@ -27,7 +27,9 @@ def instantiate(plugin: Any, options: dict[str, Any], name: str | None = None) -
         metric = _rapidfuzz().adapt(plugin, shown, options)
     else:
         metric = FunctionMetric(plugin, shown, options)
-        vars(metric).update({each: True for each in PROPERTIES if getattr(plugin, each, 0) is True})
+        metric.__dict__.update(
+            {each: True for each in PROPERTIES if getattr(plugin, each, 0) is True}
+        )
     if name:
         metric.name = name
     return metric
@@ -46,7 +48,7 @@ def options_for(plugin: Any, name: str) -> Options:
         lowlevel.capsule_of(plugin, name)
         return Options({})
     if _is_rapidfuzz(plugin):
-        return _rapidfuzz().options_for(plugin)  # type: ignore[no-any-return]
+        return _rapidfuzz().options_for(plugin)
     if not callable(plugin):
         raise TypeError(
             f"metric={plugin!r} is not a metric. Give a name such as 'levenshtein', a Metric, a "

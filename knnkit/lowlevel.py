@@ -45,7 +45,7 @@ class LowLevelMetric(Adapter):
 
     def __deepcopy__(self, memo: Any) -> Self:
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
+        copy.__dict__.update(vars(self))
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -55,7 +55,7 @@ class Metric(BaseEstimator):
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
-        return sorted(options_of(cls).defaults)
+        return sorted(options_of(cls).defaults)  # type: ignore[arg-type]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options. One that `__init__` does not store under its own name is left out."""

@@ -120,7 +120,7 @@ def make_metric(specification: Any, **options: Any) -> Metric:
                 )
         entry = find(name)
         metric = instantiate(entry.plugin, written | options, entry.name)
-        vars(metric).update(entry.properties)
+        metric.__dict__.update(entry.properties)
     else:
         metric = instantiate(specification, options)
     metric.check_options()
@@ -193,7 +193,7 @@ def _load_installed(name: str) -> None:
 def _unpack(name: str, packed: bytes | Unsent) -> Entry:
     """The entry that another process has sent, or failing that, what its module registers."""
     if isinstance(packed, bytes):
-        return pickle.loads(packed)  # type: ignore[no-any-return]
+        return pickle.loads(packed)
     with suppress(ImportError):
         import_module(packed.origin)
     entry = _plugins.get(_aliases.get(name, name))

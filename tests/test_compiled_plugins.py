@@ -16,7 +16,8 @@ from samples import words
 from scipy import LowLevelCallable
 from sklearn.base import clone
 
-from knnkit import Neighbors, distance, pairwise, register_metric
+from knnkit import Metric, Neighbors, distance, pairwise, register_metric
+from knnkit.kernel import Kernel
 from knnkit.metrics import Levenshtein as BuiltIn
 
 FAMILIES = "DamerauLevenshtein Hamming Indel Jaro JaroWinkler LCSseq Levenshtein OSA Postfix Prefix"
@@ -189,3 +190,14 @@ def test_compiled_plugins_are_fields():
     frame = pd.DataFrame({"name": ["abcd", "xycd", None], "x": [0, 1, 2], "y": [0, 0, 2]})
     model = clone(Neighbors({"name": Postfix.distance, ("x", "y"): LowLevelCallable(taxi)}, 3))
     assert model.fit(frame).kneighbors(frame[:1])[0].tolist() == [[0, 0.375, 1]]
+
+
+def test_an_exception_in_a_kernel_reaches_the_caller_from_any_thread(eager_threads):
+    class Unfinished(Metric):
+        releases_gil = True
+
+        def scorer(self, queries, rows):
+            return Kernel(self, queries, rows)
+
+    with pytest.raises(TypeError, match="must define distance"):
+        Neighbors(Unfinished(), 1, n_jobs=3).fit(np.eye(30)).kneighbors()

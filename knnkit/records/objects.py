@@ -74,7 +74,7 @@ class Objects(Records):
 
     def _take(self, rows: slice | np.ndarray) -> Self:
         if isinstance(rows, slice) or isinstance(self.items, np.ndarray):
-            return type(self)(self.items[rows])  # type: ignore[index]
+            return type(self)(self.items[rows])
         return type(self)([self.items[row] for row in rows.tolist()])
 
     def __len__(self) -> int:

@@ -12,7 +12,7 @@ from knnkit.adapters import unwrapped
 from knnkit.kernel import Checked
 from knnkit.metric import Adapter, FunctionMetric, Metric
 from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer, as_distance
-from knnkit.metrics.strings.edits import StringMetric
+from knnkit.metrics.strings.base import StringMetric
 from knnkit.options import Options, keywords_of, options_of
 from knnkit.records import Strings
 from knnkit.registry import built_in
@@ -59,7 +59,7 @@ class RapidFuzzMetric(Adapter, StringMetric):
 
     def set_params(self, **options: Any) -> "RapidFuzzMetric":
         super().set_params(**options)
-        vars(self).update({name: self.options.get(name, v) for name, v in TEXT_OPTIONS.items()})
+        self.__dict__.update({name: self.options.get(name, v) for name, v in TEXT_OPTIONS.items()})
         return self
 
     def check_options(self) -> None:
@@ -103,7 +103,7 @@ def adapt(plugin: Any, name: str, options: dict[str, Any]) -> Metric:
     for scorer, (equal, fixed) in BUILT_INS.items():
         family = built_in(equal) if scorer is function else None
         if family and options.keys() <= options_of(family).defaults.keys() - fixed.keys():
-            return family(**fixed, **options)  # type: ignore[no-any-return]
+            return family(**fixed, **options)
     return RapidFuzzMetric(function, name, options)
 
 
