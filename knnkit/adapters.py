@@ -27,9 +27,8 @@ def instantiate(plugin: Any, options: dict[str, Any], name: str | None = None) -
         metric = _rapidfuzz().adapt(plugin, shown, options)
     else:
         metric = FunctionMetric(plugin, shown, options)
-        metric.__dict__.update(
-            {each: True for each in PROPERTIES if getattr(plugin, each, 0) is True}
-        )
+        for each in PROPERTIES:
+            setattr(metric, each, getattr(plugin, each, False) is True)
     if name:
         metric.name = name
     return metric
