@@ -33,7 +33,8 @@ class Unsent(NamedTuple):
     reason: str
 
 
-_plugins: dict[str, Entry] = {}
+_plugins: dict[str, Any] = {}
+_entries: dict[tuple[str, int], Entry] = {}  # By name and the plugin's id.
 _aliases: dict[str, str] = {}
 _received: dict[str, bytes | Unsent] = {}  # Pickled entries from another process.
 
@@ -87,7 +88,7 @@ def register_metric(
             plugin.name = name
         is_ours = is_metric_class(plugin) and plugin.__module__.startswith("knnkit.")
         is_built_in = is_ours and plugin.name == name and not replace
-        _plugins[name] = Entry(name, plugin, properties, None if is_built_in else origin)
+        _add(Entry(name, plugin, properties, None if is_built_in else origin))
         _aliases.pop(name, None)
         _aliases.update(dict.fromkeys(spellings[1:], name))
         for each in spellings:
@@ -134,6 +135,10 @@ def names() -> list[str]:
     return sorted({*_plugins, *(installed - _aliases.keys())})
 
 
+def entry_of(name: str) -> Entry:
+    return _entries[name, id(_plugins[name])]
+
+
 def aliases_of(name: str) -> tuple[str, ...]:
     return tuple(alias for alias, target in _aliases.items() if target == name)
 
@@ -145,13 +150,18 @@ def find(name: str) -> Entry:
     name = _aliases.get(name, name)
     if name not in _plugins:
         _load_installed(name)
-    return _plugins[_aliases.get(name, name)]
+    return entry_of(_aliases.get(name, name))
 
 
 def built_in(name: str) -> Any:
     """The class of a built-in metric, or None if there is none or it has been replaced."""
     _load_built_ins()
-    return _plugins[name].plugin if name in _plugins and not _plugins[name].origin else None
+    return _plugins[name] if name in _plugins and not entry_of(name).origin else None
+
+
+def _add(entry: Entry) -> None:
+    _entries[entry.name, id(entry.plugin)] = entry
+    _plugins[entry.name] = entry.plugin
 
 
 def _describe(name: str) -> MetricInfo:
@@ -182,7 +192,7 @@ def _load_installed(name: str) -> None:
         plugin = point.load()
         if name not in _plugins and name not in _aliases:  # Its module may have registered it.
             options_for(plugin, name)
-            _plugins[name] = Entry(name, plugin, {}, None)
+            _add(Entry(name, plugin, {}, None))
     except (Exception, SystemExit) as error:
         raise ValueError(
             f"The metric {name!r} cannot be loaded from {point.value} ({type(error).__name__}: "
@@ -196,13 +206,13 @@ def _unpack(name: str, packed: bytes | Unsent) -> Entry:
         return pickle.loads(packed)
     with suppress(ImportError):
         import_module(packed.origin)
-    entry = _plugins.get(_aliases.get(name, name))
-    if entry is None or entry.origin != packed.origin:
+    name = _aliases.get(name, name)
+    if name not in _plugins or entry_of(name).origin != packed.origin:
         raise ValueError(
             f"The metric {name!r} was registered by {packed.origin} in another process, and could "
             f"not be sent here ({packed.reason}). Register it in a module that can be imported."
         )
-    return entry
+    return entry_of(name)
 
 
 def _load_built_ins() -> None:

@@ -38,9 +38,9 @@ def _pack(mentioned_in: str | None) -> dict[str, bytes | registry.Unsent]:
     """Each metric is pickled apart and unpickled on demand, so a bad one harms only itself."""
     entries = {
         spelling: entry
-        for name, entry in registry._plugins.items()
+        for entry in map(registry.entry_of, list(registry._plugins))
         if entry.origin
-        for spelling in (name, *registry.aliases_of(name))
+        for spelling in (entry.name, *registry.aliases_of(entry.name))
     }
     return {
         name: registry._received[name] if name in registry._received else _pickled(entries[name])
