@@ -46,7 +46,7 @@ def identify(metric: Metric) -> dict[str, Any]:
             f"the metric {metric.name} is not registered, and a file holds only a metric's name "
             'and options. Register it with knnkit.register_metric("name"), and save again.'
         )
-    return {"name": name, "options": {} if is_function else metric.get_params(deep=False)}
+    return {"name": name, "options": metric.get_params(deep=False)}
 
 
 def instantiate(identity: dict[str, Any]) -> Metric:

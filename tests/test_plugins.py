@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from knnkit import Metric, Neighbors, distance, list_metrics, pairwise, register_metric
+from knnkit import Metric, Neighbors, distance, list_metrics, load, pairwise, register_metric
 
 
 def length_gap(a, b):
@@ -260,3 +260,9 @@ for column in (1, 0):
 def test_names_from_main_reach_worker_processes():
     output = subprocess.check_output([sys.executable, "-I", "-c", SCRIPT], text=True)
     assert output.split() == ["second", "first"]
+
+
+def test_a_saved_model_keeps_a_functions_options(tmp_path):
+    register_metric("gap")(lambda a, b, power=1: abs(len(a) - len(b)) ** power)
+    Neighbors("gap(power=2)", 1).fit(["a"]).save(tmp_path / "model")
+    assert load(tmp_path / "model").kneighbors(["abcd"])[0] == 9
