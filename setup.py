@@ -1,7 +1,8 @@
 """Compile each Cython module once, and each vector kernel once per instruction set."""
 
+import multiprocessing
 import os
-import platform
+import sysconfig
 from pathlib import Path
 
 import rapidfuzz
@@ -13,7 +14,7 @@ FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 LEVELS: dict[str, list[str]] = {"baseline": []}
-if platform.machine() in ("x86_64", "AMD64"):
+if sysconfig.get_platform().endswith("x86_64"):
     LEVELS |= {
         "avx2": AVX2,
         "avx512": AVX512,
@@ -30,24 +31,28 @@ DIRECTIVES = {
 FOLDERS = {"knnkit": "knnkit", "knnkit.metrics": "metrics"}
 
 
-def extensions(package: str, folder: str, source: Path) -> list[Extension]:
-    module = ".".join([package, *source.relative_to(folder).with_suffix("").parts])
-    is_kernel = "from knnkit.simd." in source.read_text(encoding="utf-8")
-    builds = {f"_{level}": flags for level, flags in LEVELS.items()} if is_kernel else {"": []}
-    return [
-        cythonize(
-            Extension(
-                module + suffix,
-                [str(source)],
-                include_dirs=[".", rapidfuzz.get_include()],
-                extra_compile_args=FLAGS + flags,
-            ),
-            build_dir=f"build/cython{suffix}",
-            compiler_directives=DIRECTIVES,
-            quiet=True,
-        )[0]
-        for suffix, flags in builds.items()
+def extensions(level: str | None) -> list[Extension]:
+    """The kernels for one level, or with None the modules that are built once."""
+    suffix = f"_{level}" if level else ""
+    found = [
+        Extension(
+            ".".join([package, *source.relative_to(folder).with_suffix("").parts]) + suffix,
+            [str(source)],
+            include_dirs=[".", rapidfuzz.get_include()],
+            extra_compile_args=FLAGS + (LEVELS[level] if level else []),
+        )
+        for package, folder in FOLDERS.items()
+        for source in sorted(Path(folder).rglob("*.pyx"))
+        if ("from knnkit.simd." in source.read_text(encoding="utf-8")) == bool(level)
     ]
+    return cythonize(
+        found,
+        build_dir=f"build/cython{suffix}",
+        compiler_directives=DIRECTIVES,
+        # Workers that are not forked would run this file again.
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
+        quiet=True,
+    )
 
 
 setup(
@@ -61,11 +66,6 @@ setup(
     + ["knnkit.examples"],
     package_data={"": ["py.typed", "*.pxd", "*.h"], "knnkit.examples": ["*.csv", "README.md"]},
     include_package_data=False,
-    ext_modules=[
-        extension
-        for package, folder in FOLDERS.items()
-        for source in sorted(Path(folder).rglob("*.pyx"))
-        for extension in extensions(package, folder, source)
-    ],
+    ext_modules=[extension for level in [None, *LEVELS] for extension in extensions(level)],
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -125,6 +125,8 @@ cdef int offer(
     """Score up to BLOCK_ROWS rows against the prepared query, and collect the wanted ones."""
     cdef double distances[BLOCK_ROWS]
     cdef Py_ssize_t i
+    if collector.is_abandoned:
+        raise InterruptedError
     scorer.score(rows, count, bound(collector, query), distances)
     collector.n_scored += count
     for i in range(count):

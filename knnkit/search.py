@@ -17,7 +17,9 @@ Result = TypeVar("Result")
 THREAD_COST = 150_000  # Nanoseconds of work that repay waking a thread.
 BATCH_COST = 2_000_000  # Nanoseconds of work that hide the setting up of a batch.
 BATCHES_PER_THREAD = 4  # So that threads finish together although queries differ in cost.
-LONG_BATCH_COST = 500_000_000  # Nanoseconds to wait for a progress bar to move, or for Ctrl-C.
+LONG_BATCH_COST = 500_000_000  # Nanoseconds to wait for a progress bar to move.
+INSTANT_COST = 30_000_000  # Nanoseconds of work that nobody would want to interrupt.
+LONG_RECORD = 20_000  # Bytes. An index's cost does not allow for queries longer than this.
 LEAST_SHORTENED_BATCH = 64  # Queries enough to share the reading of the rows.
 PYTHON_PAIR_COST = 500  # Nanoseconds, roughly, for a metric that holds the GIL.
 
@@ -52,6 +54,8 @@ class Search:
         self.metric, self.rows, self.job = metric, rows, job
         self.index = index.route(job)
         self._scored: list[int] = []
+        self._collectors: set[Collector] = set()
+        self._is_abandoned = False
         k = job.wanted.k or 1
         cost = self.index.cost if metric.releases_gil else PYTHON_PAIR_COST * len(rows)
         shortened = max(LEAST_SHORTENED_BATCH, int(LONG_BATCH_COST / (cost + 1)))
@@ -65,7 +69,7 @@ class Search:
         """Call `consume(queries, hits)` on each batch, in any thread; list its results in order."""
         n_queries = len(self.job.queries)
         if n_queries <= self._batch_limit:
-            return self._run(consume)
+            return self._watch(consume)
         with Progress(n_queries, "Searching", "queries") as progress:
 
             def consume_and_count(batch: slice, hits: Hits) -> Result:
@@ -73,7 +77,21 @@ class Search:
                 progress.advance(hits.n_queries)
                 return result
 
-            return self._run(consume_and_count)
+            return self._watch(consume_and_count)
+
+    def _watch(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
+        queries = self.job.queries
+        is_instant = len(queries) * self.index.cost < INSTANT_COST
+        if not self.metric.releases_gil or (
+            is_instant and queries.nbytes < LONG_RECORD * len(queries)
+        ):
+            return self._run(consume)
+        return threads.interruptibly(lambda: self._run(consume), self._abandon)
+
+    def _abandon(self) -> None:
+        self._is_abandoned = True
+        for collector in self._collectors.copy():
+            collector.is_abandoned = True
 
     def _run(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
         n_queries = len(self.job.queries)
@@ -113,7 +131,12 @@ class Search:
         def find_part(part: int) -> Hits:
             collector = wanted.collector(len(queries))
             scorer = self.metric.scorer(queries, self.rows)
-            self.index.search(queries, scorer, collector, part, n_parts)
+            self._collectors.add(collector)
+            try:
+                collector.is_abandoned = self._is_abandoned
+                self.index.search(queries, scorer, collector, part, n_parts)
+            finally:
+                self._collectors.remove(collector)
             self._scored.append(collector.n_scored)
             return Hits(*collector.finish())
 

@@ -4,13 +4,17 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from contextvars import copy_context
 from functools import cache
+from threading import current_thread, main_thread
 from typing import TypeVar
 
 from joblib import cpu_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+SIGNAL_WAIT = 0.1  # Seconds.
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -59,6 +63,24 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -
     for helper in started:
         helper.result()
     return [results[number] for number in range(len(tasks))]
+
+
+def interruptibly(work: Callable[[], Result], abandon: Callable[[], None]) -> Result:
+    """Run compiled work, which is deaf to Ctrl-C, while the main thread only waits for it."""
+    if current_thread() is not main_thread():
+        return work()
+    try:
+        future = _pool().submit(copy_context().run, work)
+    except RuntimeError:  # The interpreter is shutting down.
+        return work()
+    try:
+        # A signal may go to any thread, and then does not end a wait that has no time limit.
+        while not wait([future], SIGNAL_WAIT).done:
+            pass
+    except BaseException:
+        abandon()
+        raise
+    return future.result()
 
 
 @cache

@@ -76,3 +76,20 @@ def test_repeated_rows_are_scored_once(metric):
     model = Neighbors(metric).fit(X, X[:, 0])
     assert share_scored(model, X[:50], ties=True) <= 8 / len(X)
     assert_array_equal(model.predict(None), X[:, 0])
+
+
+def test_ctrl_c_ends_a_search_that_would_take_hours():
+    """Had it been ignored, or had the threads worked on, the process would not have exited."""
+    script = """
+import os, signal, threading
+from knnkit import Neighbors
+
+rows = ["abc" * 2000 + str(i) for i in range(3000)]
+model = Neighbors("damerau_levenshtein", 1, algorithm="brute").fit(["a", *rows])
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    model.kneighbors([f"{i}" + "cba" * 30 for i in range(20_000)], 500)
+except KeyboardInterrupt:
+    print(model.kneighbors(["a"])[1])
+"""
+    assert subprocess.check_output([sys.executable, "-I", "-c", script], timeout=60) == b"[[0]]\n"
