@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 COMPILED := $(shell find knnkit metrics -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 INSTALL := $(BIN)/pip install -q --no-build-isolation --editable '.[all]'
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint sanitize bench build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -21,6 +22,14 @@ lint: $(VENV)/.build $(VENV)/.lint
 	rm -rf build/typed/knnkit && mkdir -p build/typed/knnkit
 	ln -s $(abspath $(wildcard knnkit/*) metrics) build/typed/knnkit
 	cd build/typed && $(BIN)/mypy --config-file $(abspath pyproject.toml) -p knnkit
+
+# Python itself is not instrumented, so the runtime is preloaded and its exit-time leaks ignored.
+sanitize: build $(VENV)/.test
+	CFLAGS='$(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
+	    $(BIN)/python setup.py -q build --build-base build/sanitized --build-lib build/sanitized/lib
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+	    PYTHONPATH=$(abspath build/sanitized/lib) $(BIN)/pytest -q --capture=sys $(TESTS)
 
 bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
