@@ -61,7 +61,7 @@ def padded(*firsts):
 
 SEARCHES = {
     "large offset": (
-        "euclidean", column(1700000000, 1700000003, 1700000010), [[1700000009]], [2, 1, 0], [1, 6, 9]
+        "euclidean", 1700000000 + column(0, 3, 10), [[1700000009]], [2, 1, 0], [1, 6, 9]
     ),
     "one float32 query": (
         "euclidean", padded(100000, 100003, 100010), padded(100009), [2, 1, 0], [1, 6, 9]
@@ -78,7 +78,9 @@ SEARCHES = {
         "euclidean", column(3, 250, dtype=np.uint8), column(5, dtype=np.uint8), [0, 1], [2, 245]
     ),
     "p below 1": ("minkowski(p=0.5)", [(1, 1), (3, 0)], [(0, 0)], [1, 0], [3, 4]),
-    "order of ties": ("euclidean", column(1, -1, 1, -1, 0), [[0]], [4, 0, 1, 2, 3], [0, 1, 1, 1, 1]),
+    "order of ties": (
+        "euclidean", column(1, -1, 1, -1, 0), [[0]], [4, 0, 1, 2, 3], [0, 1, 1, 1, 1]
+    ),
     "unicode forms": ("levenshtein", ["cafe\u0301"], ["caf\u00e9"], [0], [0]),
     "codes that look like numbers": ("hamming", [("007", "x")], [("7", "x")], [0], [1]),
     "ids as set items": ("jaccard", [{7, 8, 9}, {3, 2, 4}], [{1, 2, 3}], [1, 0], [0.5, 1]),

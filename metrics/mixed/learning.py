@@ -4,11 +4,12 @@ Each sampled row is predicted by a soft vote of the others, in which a row count
 exp(-weighted distance). The weights minimise the squared error of those predictions.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array, hstack
+from threadpoolctl import threadpool_limits
 
 from knnkit.records import Vectors
 from knnkit.records.fields import MISSING, Fields
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 MOST_QUERIES = 800
 MOST_TERMS = 12_000_000  # Fields x queries x rows, held as float32.
 MOST_CLASS_NUMBERS = 20  # Whole numbers with more values than this are taken for amounts.
+MOST_DENSE = 200  # With more classes than this, sparse targets are quicker.
 N_ROUNDS = 30
 SHRINKAGE = 1.0  # Towards equal weights, worth about one row's error, for small samples.
 
@@ -35,17 +37,19 @@ def learn_weights(metric: "Mixed", rows: Fields, y: np.ndarray) -> np.ndarray:
     terms = metric.terms(rows.take(sample[:n_queries]), rows.take(sample), np.float32)
     # Start where a typical difference in each column halves a row's say a few times over.
     start = np.log(4 / np.sqrt(n_fields) / (terms.mean(axis=(1, 2), dtype=np.float64) + 1e-3))
-    arguments = terms, targets[sample].astype(np.float32), start
+    sampled = targets[sample].astype(np.float32)
+    arguments = terms, sampled.toarray() if sampled.shape[1] <= MOST_DENSE else sampled, start
     bounds = [(each - 10, each + 8) for each in start]
-    found = minimize(
-        _loss, start, arguments, "L-BFGS-B", True, bounds=bounds, options={"maxfun": N_ROUNDS}
-    )
+    options = {"maxfun": N_ROUNDS, "ftol": 1e-3}
+    # These products are too small for BLAS's threads, whose number would also change the sums.
+    with threadpool_limits(1, "blas"):
+        found = minimize(_loss, start, arguments, "L-BFGS-B", True, bounds=bounds, options=options)
     weights = np.exp(found.x)
     return np.array([float(f"{weight:.3g}") for weight in weights / weights.mean()])
 
 
 def _loss(
-    logs: np.ndarray, terms: np.ndarray, targets: csr_array, start: np.ndarray
+    logs: np.ndarray, terms: np.ndarray, targets: Any, start: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The squared error, and its gradient by the logarithms of the weights."""
     weights, n_queries = np.exp(logs), terms.shape[1]
@@ -55,7 +59,7 @@ def _loss(
     np.exp(np.maximum(say, -40, out=say), out=say)  # Smaller numbers would only slow the sums.
     say /= say.sum(axis=1, keepdims=True)
     predicted = say @ targets
-    errors = predicted - targets[:n_queries].toarray()
+    errors = np.asarray(predicted - targets[:n_queries])
     say *= errors @ targets.T - (errors * predicted).sum(axis=1, keepdims=True)
     gradient = -2 * weights * (terms.reshape(len(terms), -1) @ say.ravel())
     drift = (logs - start) / np.sqrt(4 * len(logs))
