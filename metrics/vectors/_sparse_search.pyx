@@ -19,6 +19,18 @@ cdef enum:
     CHUNK = 64  # The least bound is kept for each run of this many rows.
     MOST_SEEDS = 256
 
+# One type for each kind of p, so that the one loop is compiled for each.
+cdef struct Absolute:
+    char unused
+
+cdef struct Square:
+    char unused
+
+ctypedef fused Power:
+    Absolute
+    Square
+    double
+
 cdef double DONE = INFINITY  # The bound of a row that has been offered, or is only padding.
 cdef double ANY_SUM = 1e300  # Above every bound, since larger masses have no floor.
 
@@ -39,6 +51,8 @@ cdef class Probe:
     cdef const Py_ssize_t* offsets
     cdef const row_t* rows
     cdef const double* values
+    cdef const Py_ssize_t* lines
+    cdef const double* dense
     cdef const double* floors
     cdef double* bounds  # Less the query's floor.
     cdef double* least
@@ -56,6 +70,7 @@ cdef class Probe:
         self.owners = index, bounds, least, related
         self.offsets, self.rows = <Py_ssize_t*>address(index.offsets), <row_t*>address(index.rows)
         self.values, self.floors = <double*>address(index.values), <double*>address(index.floors)
+        self.lines, self.dense = <Py_ssize_t*>address(index.lines), <double*>address(index.dense)
         self.bounds, self.least = <double*>address(bounds), <double*>address(least)
         self.related = <uint8_t*>address(related)
 
@@ -82,21 +97,12 @@ cdef class Probe:
                 self.sweep()
 
     cdef void subtract_savings(self, Py_ssize_t column, double value) noexcept nogil:
-        cdef const row_t* rows = self.rows
-        cdef const double* others = self.values
-        cdef double* bounds = self.bounds
-        cdef Py_ssize_t start = self.offsets[column], stop = self.offsets[column + 1], i
-        cdef double p = self.p, own
-        if p == 2:
-            for i in range(start, stop):
-                bounds[rows[i]] -= 2 * value * others[i]
-        elif p == 1:
-            for i in range(start, stop):
-                bounds[rows[i]] -= fabs(value) + fabs(others[i]) - fabs(value - others[i])
+        if self.p == 2:
+            subtract(<Square*>NULL, self, column, value)
+        elif self.p == 1:
+            subtract(<Absolute*>NULL, self, column, value)
         else:
-            own = pow(fabs(value), p)
-            for i in range(start, stop):
-                bounds[rows[i]] -= own + pow(fabs(others[i]), p) - pow(fabs(value - others[i]), p)
+            subtract(&self.p, self, column, value)
 
     cdef double limit(self) noexcept nogil:
         """No wanted row has a bound above this. The margins dwarf rounding and underflow."""
@@ -148,6 +154,37 @@ cdef class Probe:
     cdef inline int offer_row(self, row_t row) except -1 nogil:
         self.bounds[row] = DONE
         return offer(self.scorer, self.collector, self.query, &row, 1)
+
+
+cdef inline void subtract(
+    const Power* p, Probe probe, Py_ssize_t column, double value
+) noexcept nogil:
+    cdef const row_t* rows = probe.rows
+    cdef const double* others = probe.values
+    cdef double* bounds = probe.bounds
+    cdef double own = term(p, value)
+    cdef Py_ssize_t i
+    if Power is not double and probe.lines[column] >= 0:
+        others = probe.dense + probe.lines[column] * probe.n_rows
+        for i in range(probe.n_rows):
+            bounds[i] -= saving(p, own, value, others[i])
+    else:
+        for i in range(probe.offsets[column], probe.offsets[column + 1]):
+            bounds[rows[i]] -= saving(p, own, value, others[i])
+
+
+cdef inline double saving(const Power* p, double own, double value, double other) noexcept nogil:
+    if Power is Square:
+        return 2 * value * other
+    else:
+        return own + term(p, other) - term(p, value - other)
+
+
+cdef inline double term(const Power* p, double value) noexcept nogil:
+    if Power is double:
+        return pow(fabs(value), p[0])
+    else:
+        return value * value if Power is Square else fabs(value)
 
 
 cdef inline double smallest(const double* values, Py_ssize_t count) noexcept nogil:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 SEARCH = "knnkit.metrics.vectors._sparse_search"
 
 FEWEST_INDEXED_ROWS = 32
+COMMON_SHARE = 1 / 4  # A column that so many rows use is quicker to read in full, in vectors.
 LARGEST_P = 64  # A sum is at most 2 ** p times the masses, which must not overflow.
 LARGEST_MASS = 1e200
 WIDEST_SCALED = 1 << 28
@@ -67,6 +68,7 @@ def sparse_index(metric: "VectorMetric", rows: SparseVectors, algorithm: str) ->
 class InvertedIndex(Index):
     """For each column in use, a list of the rows that use it, and their scaled values.
 
+    A common column also has a line of `dense`; the others have the line -1.
     Cosine is half the squared euclidean distance of unit vectors, or more if one is zero.
     """
 
@@ -82,7 +84,10 @@ class InvertedIndex(Index):
         self.columns = np.append(used, rows.width)
         self.offsets = np.append(by_column.indptr, len(values)).astype(np.intp)
         counts = ragged.lengths_of(self.offsets).astype(np.float64)
-        entries_read = np.square(counts).sum() / len(rows)
+        is_common = counts >= COMMON_SHARE * len(rows)
+        self.lines = np.where(is_common, is_common.cumsum() - 1, -1)
+        self.dense = by_column[np.flatnonzero(is_common)].toarray()
+        entries_read = (counts * np.minimum(counts / len(rows), COMMON_SHARE)).sum()
         super().__init__(len(rows), 3000 + len(rows) / 3 + entries_read)
         self.splits_rows = False
 
