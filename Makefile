@@ -5,6 +5,7 @@ BIN := $(abspath $(VENV))/bin
 COMPILED := $(shell find knnkit metrics -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 INSTALL := $(BIN)/pip install -q --no-build-isolation --editable '.[all]'
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test lint sanitize bench build clean
 
@@ -15,7 +16,7 @@ test: build $(VENV)/.test
 	$(BIN)/pytest -q
 
 # mypy sees metrics/ as knnkit.metrics only if both are in one tree.
-lint: $(VENV)/.build $(VENV)/.lint
+lint: $(VENV)/.build $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter-out %.h,$(COMPILED))

@@ -20,7 +20,7 @@ LETTER_TYPES = {1: np.uint8, 2: np.uint16, 4: np.uint32}
 
 
 def pack(list strings):
-    """(letters, offsets) in NFC, at the narrowest width that holds them all; TypeError if not str."""
+    """(letters, offsets) in NFC, at the narrowest width that holds all; TypeError if not str."""
     strings = strings[:]
     offsets = np.zeros(len(strings) + 1, np.intp)
     cdef Py_ssize_t* starts = <Py_ssize_t*>address(offsets)

@@ -109,7 +109,7 @@ def microseconds(cells: np.ndarray) -> np.ndarray:
 
 
 def _is_whole(cell: Any) -> bool:
-    return isinstance(cell, NUMBER_TYPES) and not is_infinite(cell) and cell == int(cell)
+    return isinstance(cell, NUMBER_TYPES) and not is_infinite(cell) and cell % 1 == 0
 
 
 def _microseconds(cell: Any) -> Any:

@@ -156,7 +156,7 @@ def as_table(X: Any) -> Table | None:
 def unmasked(X: Any) -> np.ndarray:
     """X as a plain array, with None for what a masked array hides."""
     if np.ma.is_masked(X):
-        return np.where(np.ma.getmaskarray(X), None, np.asarray(X, object))
+        return np.where(np.ma.getmaskarray(X), np.array(None), np.asarray(X, object))
     return np.asarray(X)
 
 

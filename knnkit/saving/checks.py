@@ -33,7 +33,7 @@ def shaped(value: Any, what: str, types: str, *shape: int | None) -> np.ndarray:
         and all(size in (None, found) for size, found in zip(shape, value.shape, strict=True)),
         f"the {what} have the wrong shape",
     )
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def within(

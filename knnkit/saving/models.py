@@ -95,7 +95,7 @@ def _describe_parameters(model: Neighbors) -> Description:
         )
     if isinstance(model.strategy, Strategy):
         parameters["strategy"] = _strategy_name(model.strategy)
-    return parameters  # type: ignore[no-any-return]
+    return parameters
 
 
 def _strategy_name(strategy: Strategy) -> str:

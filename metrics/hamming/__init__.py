@@ -20,10 +20,14 @@ class Hamming(Metric):
     """
 
     kinds = ("categories", "vectors", "strings")
-    releases_gil = True
+    releases_gil = symmetric = zero_on_identical = True
 
     def __init__(self, *, normalize: bool = False) -> None:
         self.normalize = normalize
+
+    @property
+    def triangle_inequality(self) -> bool:  # type: ignore[override]
+        return not self.normalize
 
     def check_options(self) -> None:
         self.require_flags("normalize")

@@ -77,7 +77,8 @@ cdef class Bitmaps(Index):
         self.n_bitmaps = first + is_used.sum() + (~has_two).sum()
         is_usual = np.empty(self.n_positions, np.int32)
         is_usual[~has_two] = np.arange(first + is_used.sum(), self.n_bitmaps)
-        is_usual[has_two] = differs[is_used & has_two[:, None] & (usual[:, None] != range(N_BUCKETS))]
+        is_other = is_used & (usual[:, None] != range(N_BUCKETS))
+        is_usual[has_two] = differs[is_other & has_two[:, None]]
         not_usual = np.full(self.n_positions + GROUP, NO_ROWS, np.int32)
         not_usual[:self.n_positions] = differs[range(self.n_positions), usual]
 
@@ -143,7 +144,7 @@ cdef class Bitmaps(Index):
         cdef uint8_t buckets[8][MOST_POSITIONS + VECTOR_BYTES]
         cdef uint64_t bytes_of_eight[TILE_WORDS]
         cdef Py_ssize_t n = self.n_positions, byte, start, bit, row, i
-        cdef u64v gathered, low_bits = u64v_splat(0x0101010101010101ULL)
+        cdef u64v gathered, ones = u64v_splat(0x0101010101010101ULL)
         cdef uint8_t* out
         for byte in range(min(<Py_ssize_t>VECTOR_BYTES, (self.n_rows - first_row + 7) // 8)):
             for i in range(8):
@@ -154,7 +155,7 @@ cdef class Bitmaps(Index):
                 while start < n:
                     gathered = all_if(False)
                     for i in range(8):
-                        gathered |= (u64v_load(<uint64_t*>&buckets[i][start]) >> bit & low_bits) << i
+                        gathered |= (u64v_load(<uint64_t*>&buckets[i][start]) >> bit & ones) << i
                     u64v_store(bytes_of_eight, gathered)
                     out = bitmaps + (start * n_bits + bit) * VECTOR_BYTES + byte
                     for i in range(min(n - start, <Py_ssize_t>VECTOR_BYTES)):

@@ -70,7 +70,7 @@ cdef class BoxTree:
         self.n_rows, self.n_axes = len(coordinates[0]), len(coordinates)
         self.width = (self.n_axes + F32_LANES - 1) // F32_LANES * F32_LANES
         self.stride, self.missing_term = self.n_rows + CHUNK_ROWS, missing_term
-        axes = np.array(weights, np.float32), np.array(kinds, np.int32), np.array(absent, np.float32)
+        axes = np.float32(weights), np.int32(kinds), np.float32(absent)
         self.weights, self.kinds = <float*>address(axes[0]), <int32_t*>address(axes[1])
         self.absent = <float*>address(axes[2])
         points = np.zeros((self.n_rows, self.width), np.float32)
@@ -146,7 +146,8 @@ cdef class BoxTree:
         query.positions, query.caps = query.weights + self.width, query.weights + 2 * self.width
         with nogil:
             for number in range(collector.n_queries):
-                query.number, query.fixed, query.weight = number, fixed_sums[number], weights[number]
+                query.number = number
+                query.fixed, query.weight = fixed_sums[number], weights[number]
                 for axis in range(self.n_axes):
                     self.aim(&query, axis, lookup[axis], query_codes[number * self.n_axes + axis])
                 scorer.prepare(number)
@@ -169,7 +170,8 @@ cdef class BoxTree:
         # Any other value's number is 1 or more away, and its term is at least the second least.
         cdef float second = 1, largest = table[0]
         for value in range(1, n_values):
-            second, largest = min(second, max(table[value], table[best])), max(largest, table[value])
+            second = min(second, max(table[value], table[best]))
+            largest = max(largest, table[value])
             best = value if table[value] < table[best] else best
         query.positions[axis], query.caps[axis] = best if table[best] < second else -1, second
         if largest <= second and (table[best] == 0 or table[best] == second):
@@ -205,8 +207,8 @@ cdef class BoxTree:
         cdef Py_ssize_t axis = 0, i
         while axis < self.width:
             position = f32v_load(query.positions + axis)
-            gap = f32v_load(box + axis) - position
-            gap = f32v_max(f32v_max(gap, position - f32v_load(box + self.width + axis)), f32v_splat(0))
+            gap = f32v_max(f32v_load(box + axis) - position, f32v_splat(0))
+            gap = f32v_max(gap, position - f32v_load(box + self.width + axis))
             cap = f32v_min(f32v_load(query.caps + axis), f32v_load(box + 2 * self.width + axis))
             total = f32v_multiply_add(f32v_min(gap, cap), f32v_load(query.weights + axis), total)
             axis += F32_LANES
@@ -218,9 +220,15 @@ cdef class BoxTree:
         return (quarters[0] + quarters[2]) + (quarters[1] + quarters[3])
 
     cdef int scan(
-        self, Py_ssize_t number, Py_ssize_t start, const Query* query, Scorer scorer, Collector collector
+        self,
+        Py_ssize_t number,
+        Py_ssize_t start,
+        const Query* query,
+        Scorer scorer,
+        Collector collector,
     ) except -1 nogil:
-        cdef Py_ssize_t count = min(self.nodes[number].stop - start, <Py_ssize_t>CHUNK_ROWS), axis, i
+        cdef Py_ssize_t count = min(self.nodes[number].stop - start, <Py_ssize_t>CHUNK_ROWS)
+        cdef Py_ssize_t axis, i
         cdef const float* ceilings = self.boxes + (3 * number + 2) * self.width
         cdef const float* points
         cdef f32v totals[16]  # A chunk takes this many of the narrowest vectors.
@@ -231,7 +239,8 @@ cdef class BoxTree:
         for axis in range(self.n_axes):
             if query.tables[axis] == NULL:
                 points = self.points + axis * self.stride + start
-                position, weight = f32v_splat(query.positions[axis]), f32v_splat(query.weights[axis])
+                position = f32v_splat(query.positions[axis])
+                weight = f32v_splat(query.weights[axis])
                 cap = f32v_splat(min(query.caps[axis], ceilings[axis]))
                 for i in range(CHUNK_ROWS // F32_LANES):
                     totals[i] = f32v_multiply_add(

@@ -186,9 +186,9 @@ class Mixed(Metric):
 
     def __repr__(self) -> str:
         fields = getattr(self, "metrics_", None) or self.fields
-        options = {"fields": fields, "weights": self.weights}
+        options: dict[str, Any] = {"fields": fields, "weights": self.weights}
         if type(self) is Mixed and self.missing != "differ":
-            options["missing"] = self.missing  # type: ignore[assignment]
+            options["missing"] = self.missing
         shown = ", ".join(f"{name}={value!r}" for name, value in options.items() if value)
         return f"{type(self).__name__}({shown})"
 

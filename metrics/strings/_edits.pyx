@@ -44,7 +44,7 @@ cdef class EditScreen(Screen):
         return max(m + n if self.count == INDELS else max(m, n), 1)
 
     cdef inline double divisor(self, Py_ssize_t m, Py_ssize_t n) noexcept nogil:
-        """Each edit costs at least the cheapest weight, and no pair is divided by more than this."""
+        """Each edit costs at least the cheapest weight, and no pair has a larger divisor."""
         return self.dearest * self.largest_count(m, n) if self.normalize else 1
 
     cdef int visit(

@@ -44,7 +44,7 @@ cdef struct Query:
 
 
 cdef class Screen(Index):
-    """A subclass defines `visit` and `bound_tile`, and says how many lines of scratch that takes."""
+    """A subclass defines `visit` and `bound_tile`, and says how much scratch they use."""
 
     cdef object owners, codes_of_letters, tile_keys
     cdef Py_ssize_t n_common, n_code_bits, n_tiles, longest_screened, n_scratch_lines
@@ -208,7 +208,7 @@ cdef class Screen(Index):
         return text_at(&self.rows, self.order[place])
 
     cdef list cut_tiles(self):
-        """Where each tile starts. A tile ends early rather than pad its rows to twice their size."""
+        """Where each tile starts. A tile ends early rather than pad rows to twice their size."""
         cdef Py_ssize_t start = 0, stop, too_long
         starts = [0]
         while start < self.n_rows:
@@ -221,7 +221,8 @@ cdef class Screen(Index):
         return starts
 
     cdef object fill_tiles(self, list starts):
-        cdef Py_ssize_t n_lines = 1 + self.n_common + self.n_code_bits, size = 0, number, stop, place
+        cdef Py_ssize_t n_lines = 1 + self.n_common + self.n_code_bits, size = 0
+        cdef Py_ssize_t number, stop, place
         cdef Tile* tile
         places = []
         for number in range(self.n_tiles):

@@ -17,7 +17,7 @@ class StringMetric(Metric):
     """A metric on strings, which are first processed, case-folded and stripped of accents."""
 
     kinds = ("strings",)
-    releases_gil = True
+    releases_gil = symmetric = zero_on_identical = True
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class StringMetric(Metric):
 
     def encode(self, records: Any, stored: Any = None) -> Strings:
         if not (self.processor or self.ignore_case or self.strip_accents):
-            return records  # type: ignore[no-any-return]
+            return records
         texts = records.to_python()
         if self.processor:
             texts = [self._processed(self.processor, text) for text in texts]

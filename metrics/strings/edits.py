@@ -34,6 +34,14 @@ class EditMetric(StringMetric):
         super().__init__(ignore_case=ignore_case, strip_accents=strip_accents, processor=processor)
         self.normalize = normalize
 
+    @property
+    def symmetric(self) -> bool:  # type: ignore[override]
+        return len(set(self._costs().get("weights", (1,))[:2])) == 1
+
+    @property
+    def triangle_inequality(self) -> bool:  # type: ignore[override]
+        return self.symmetric and not self.normalize
+
     def check_options(self) -> None:
         super().check_options()
         self.require_flags("normalize")
@@ -66,7 +74,8 @@ class Levenshtein(EditMetric):
     `weights` are the costs of those three.
     """
 
-    family, lower_count = rapidfuzz.Levenshtein, "EDITS"
+    family = rapidfuzz.Levenshtein
+    lower_count = "EDITS"
 
     def __init__(
         self,
@@ -103,18 +112,22 @@ class Levenshtein(EditMetric):
 class DamerauLevenshtein(EditMetric):
     """Levenshtein, with swapping two adjacent letters as one edit."""
 
-    family, lower_count = rapidfuzz.DamerauLevenshtein, "LONGER_INDELS"
+    family = rapidfuzz.DamerauLevenshtein
+    lower_count = "LONGER_INDELS"
 
 
 @register_metric("osa")
 class OSA(EditMetric):
     """Optimal string alignment: Damerau-Levenshtein that edits no letter twice."""
 
-    family, lower_count = rapidfuzz.OSA, "LONGER_INDELS"
+    triangle_inequality = False
+    family = rapidfuzz.OSA
+    lower_count = "LONGER_INDELS"
 
 
 @register_metric("indel")
 class Indel(EditMetric):
     """The fewest insertions and deletions that turn one string into the other."""
 
-    family, lower_count = rapidfuzz.Indel, "INDELS"
+    family = rapidfuzz.Indel
+    lower_count = "INDELS"

@@ -33,6 +33,8 @@ class TokenSort(StringMetric):
 class TokenSet(StringMetric):
     """Compares shared and remaining words; 0 if one string has all the words of the other."""
 
+    zero_on_identical = False  # RapidFuzz puts a string without words at 1 from everything.
+
     def encode(self, records: Any, stored: Any = None) -> Strings:
         # RapidFuzz sorts the words and drops repeats for every pair, faster if that is done.
         texts = super().encode(records).to_python()

@@ -27,9 +27,8 @@ class ValueDifference(Metric):
     """
 
     kinds = ("categories",)
-    releases_gil = True
-    tells_rows_apart = True
-    needs_labels = True
+    releases_gil = tells_rows_apart = needs_labels = True
+    symmetric = zero_on_identical = triangle_inequality = True
 
     def read(self, X: Any) -> Records:
         return read_positions(X)

@@ -13,7 +13,9 @@ class Slots(Categories):
 
     labels: np.ndarray | None = None  # In leave-one-out, each query's own class.
 
-    def __init__(self, slots: np.ndarray, source: Categories, slot_of_code: list[np.ndarray]):
+    def __init__(
+        self, slots: np.ndarray, source: Categories, slot_of_code: list[np.ndarray]
+    ) -> None:
         super().__init__(slots, source.vocabularies)
         self.source, self.slot_of_code = source, slot_of_code
 
@@ -58,8 +60,8 @@ def to_slots(records: Any, stored: Slots | None) -> Slots:
         records = (Categories.read if stored is None else stored.source.read_queries)(letters)
     slot_of_code = _number_slots(records) if stored is None else stored.slot_of_code
     columns = zip(slot_of_code, records.codes.T, strict=True)
-    slots = np.column_stack([table.take(codes, mode="clip") for table, codes in columns])
-    return Slots(slots, records.take(slice(0, 0)), slot_of_code)
+    matrix = np.column_stack([table.take(codes, mode="clip") for table, codes in columns])
+    return Slots(matrix, records.take(slice(0, 0)), slot_of_code)
 
 
 def _letters(strings: Strings, length: int | None) -> np.ndarray:
