@@ -65,9 +65,8 @@ cdef class Packer:
 
     def allocate(self, Py_ssize_t n_rows):
         """Room for the tiles of so many rows."""
-        cdef Py_ssize_t n_tiles = (n_rows + TILE_ROWS - 1) // TILE_ROWS
-        words = aligned_zeros(n_tiles * self.n_slots * TILE_ROWS, np.float32)
-        return words.reshape(n_tiles, self.n_slots, TILE_ROWS)
+        words = aligned_zeros(count_tiles(n_rows) * self.n_slots * TILE_ROWS, np.float32)
+        return words.reshape(-1, self.n_slots, TILE_ROWS)
 
     def pack(self, values, tiles, bint are_queries=False):
         """Fill the tiles. Copies of the last row make up the last tile."""
@@ -78,7 +77,7 @@ cdef class Packer:
         cdef f32v* columns = <f32v*>address(room)
         cdef double* point = <double*>(columns + self.n_columns + F32_LANES)
         with nogil:
-            for first from 0 <= first < (n_rows + TILE_ROWS - 1) // TILE_ROWS * TILE_ROWS by F32_LANES:
+            for first from 0 <= first < count_tiles(n_rows) * TILE_ROWS by F32_LANES:
                 for lane in range(F32_LANES):
                     row = min(first + lane, n_rows - 1)
                     self.place(rows + row * self.n_columns * itemsize, itemsize, point)
@@ -121,6 +120,10 @@ cdef class Packer:
             rest = encode_on_grid(self, columns, rest, words)
         if self.has_rest:
             f32v_store(floats + self.wide.count * TILE_ROWS, rest)
+
+
+cdef inline Py_ssize_t count_tiles(Py_ssize_t n_rows) noexcept nogil:
+    return (n_rows + TILE_ROWS - 1) // TILE_ROWS
 
 
 cdef Columns listed(numbers):

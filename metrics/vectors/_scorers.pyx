@@ -76,7 +76,8 @@ cdef double rescaled_norm(NormScorer self, const real* row) noexcept nogil:
     if largest == 0 or largest == INFINITY:
         return largest
     for j in range(n):
-        self.scratch[j] = (row[j] - self.query[j]) / (self.scales[j] if self.scales else 1) / largest
+        self.scratch[j] = (row[j] - self.query[j]) / (self.scales[j] if self.scales else 1)
+        self.scratch[j] /= largest
     return largest * root(combine(&self.power, self.scratch, self.zeros, NULL, n), self.power.p)
 
 

@@ -170,7 +170,7 @@ cdef class Sieve:
         cdef double allowed = self.collector.n_scored + grace
         with nogil:
             while start < stop and self.collector.n_scored <= allowed:
-                n_tiles = min(sweep, (stop - start + TILE_ROWS - 1) // TILE_ROWS)
+                n_tiles = min(sweep, count_tiles(stop - start))
                 first = 0
                 while first < self.n_open:
                     height = self.run_group(first, words, n_tiles)

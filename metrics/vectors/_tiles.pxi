@@ -40,9 +40,9 @@ cdef struct Probe:
     const uint32_t* quads
     const uint32_t* run_starts  # What each run's total starts from, to cancel the rows' CODE_ZERO.
     const float* floats
-    float step
+    float step  # Square: -2 times the query's STEP.
     float blur  # How far the rounding of the float columns may have moved a distance.
-    float weight  # Square: what a row's ERROR counts for. Power: the logarithm that scales terms.
+    float weight  # Square: the factor of a row's ERROR. Power: the logarithm that scales terms.
     float limit  # A row whose value is above this is too far.
 
 
@@ -191,10 +191,13 @@ cdef inline f32v coded_sum(
     """What the byte columns add to the sum, less the query's own share."""
     cdef f32v bias = f32v_load(header + BIAS * TILE_ROWS)
     if Term is Square:  # (a - b)² = a² + b² - 2ab
+        bias = f32v_multiply_add(
+            f32v_load(header + ERROR * TILE_ROWS), f32v_splat(probe.weight), bias
+        )
         return f32v_multiply_add(
             f32v_from_integers(totals) * f32v_load(header + STEP * TILE_ROWS),
             f32v_splat(probe.step),
-            f32v_multiply_add(f32v_load(header + ERROR * TILE_ROWS), f32v_splat(probe.weight), bias),
+            bias,
         )
     elif Term is Absolute:  # |a - b| = a + b - 2 min(a, b)
         return f32v_multiply_add(f32v_from_integers(totals), f32v_splat(-2), bias)
@@ -223,6 +226,7 @@ cdef inline f32v add_gaps(
 cdef enum:
     OCTAVE = 1 << 23
 
+# The most that the two parabolas below overshoot, over every mantissa.
 cdef double ROUGH_LOG_EXCESS = 0.008  # In octaves.
 cdef double ROUGH_EXP_EXCESS = 1.004  # As a factor.
 
