@@ -1,7 +1,7 @@
 """The estimator."""
 
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from math import inf
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -15,6 +15,8 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from knnkit import auto, parameters, ragged
+from knnkit.growth.segment import Batch, Segment, Task
+from knnkit.growth.segments import Segments
 from knnkit.hits import Hits
 from knnkit.metric import Metric
 from knnkit.predictor import Predictor
@@ -24,7 +26,7 @@ from knnkit.search import Wanted
 from knnkit.seats import Seating
 from knnkit.store import Request, Store
 from knnkit.strategies import Strategy, find_strategy
-from knnkit.targets import read_columns, read_target, stack_columns
+from knnkit.targets import read_columns, stack_columns
 from knnkit.threads import count_threads
 from knnkit.workers import CarriesMetrics
 
@@ -125,35 +127,45 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         )
         records = metric.read(X)
         Store.check_size(records)
-        if y is None:
-            store, predictor, flat = Store(metric, records), None, True
-        else:
+        task, columns = None, list[np.ndarray]()
+        if y is not None:
             columns, flat = read_columns(y, len(records))
             strategy = find_strategy(deepcopy(self.strategy))
             assert strategy is not None
-            asked = self.strategy is not None
-            targets = [read_target(each, strategy, asked, self.class_weight) for each in columns]
-            store = Store(metric, records, stack_columns(columns, flat))
-            predictor = Predictor(store, strategy, targets)
-            if auto.is_auto(self.metric):
-                auto.warn_of_traps(records, scaled=self.scale is not None)
-        # Nothing is assigned until nothing can fail.
-        self._store, self._predictor, self._flat_y = store, predictor, flat
+            task = Task(strategy, self.strategy is not None, copy(self.class_weight), flat)
+        segment = Segment.fitted(metric, Batch(records, columns), task)
+        if y is not None and auto.is_auto(self.metric):
+            auto.warn_of_traps(records, scaled=self.scale is not None)
+        self._segments = Segments([segment], task)  # Not until nothing can fail.
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Add rows, with the result of one `fit` on all of them. `classes` is never needed.
+
+        How records are read, and what "auto" means, stay as the first fit settled them.
+
+        >>> model = Neighbors(n_neighbors=1).fit(["Villeneuve"], ["FR"])
+        >>> model.partial_fit(["Neustadt"], ["DE"]).predict(["Darmstadt"]).tolist()
+        ['DE']
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y)
+        self._segments = self._segments.add(materialized(X), y)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The prediction for each record. X=None predicts each stored row from the others."""
-        return stack_columns(self._supervised().predict(*self._prediction(X)), self._flat_y)
+        return stack_columns(self._predict(X, Predictor.predict), self._flat_y)
 
     @available_if(lambda model: hasattr(find_strategy(model.strategy), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """Each class's share of the vote, ordered as `classes_`; a list for several targets."""
-        columns = self._supervised().predict_proba(*self._prediction(X))
+        columns = self._predict(X, Predictor.predict_proba)
         return columns[0] if len(columns) == 1 else columns
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of a vote, with every column right, or else R²."""
-        return self._score(self._supervised().predict(*self._prediction(X)), y, sample_weight)
+        return self._score(self._predict(X, Predictor.predict), y, sample_weight)
 
     def explain(self, record: Any) -> "Explanation":
         """The prediction for one record, with the rows that counted and how much.
@@ -216,36 +228,36 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     @property
     def metric_(self) -> Metric:
-        return self._fitted().metric
+        return self._stored().metric
 
     @property
     def n_samples_fit_(self) -> int:
-        return self._fitted().n_rows
+        return self._stored().n_rows
 
     @property
     def classes_(self) -> Any:
-        self._fitted()
-        if self._predictor is None or not self._predictor.strategy.classifies:
+        task = self._stored().task
+        if task is None or not task.strategy.classifies:
             raise AttributeError("classes_ exists only for a vote that was fitted with labels.")
-        classes = [target.classes for target in self._predictor.targets]
+        classes = [target.classes for target in self._segments.targets]
         return classes[0] if len(classes) == 1 else classes
 
     @property
     def n_features_in_(self) -> int:
-        n_columns = self._fitted().records.n_columns
+        n_columns = self._stored().first.store.records.n_columns
         if n_columns is None:
             raise AttributeError("n_features_in_ exists only for records with columns.")
         return n_columns
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        names = self._fitted().records.names
+        names = self._stored().first.store.records.names
         if not names or not all(isinstance(name, str) for name in names):
             raise AttributeError("feature_names_in_ exists only for columns with names.")
         return object_array(names)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_store")
+        return hasattr(self, "_segments")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -261,18 +273,36 @@ class Neighbors(CarriesMetrics, BaseEstimator):
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
 
-    def _fitted(self) -> Store:
+    def _stored(self) -> Segments:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This Neighbors instance is not fitted yet. Call fit first.")
-        return self._store
+        return self._segments
 
-    def _supervised(self) -> Predictor:
-        self._fitted()
-        if self._predictor is None:
+    def _task(self) -> Task:
+        if (task := self._stored().task) is None:
             raise ValueError(
                 "This model was fitted without y, so it only searches. Call fit(X, y)."
             )
+        return task
+
+    def _fitted(self) -> Store:
+        """All the rows in one store. Like the three below, this joins the segments for good."""
+        return self._stored().whole().store
+
+    _store = property(_fitted)
+
+    @property
+    def _predictor(self) -> Predictor | None:
+        return self._stored().whole().predictor
+
+    def _supervised(self) -> Predictor:
+        self._task()
+        assert self._predictor is not None
         return self._predictor
+
+    @property
+    def _flat_y(self) -> bool:
+        return self._task().flat
 
     def _seating(self) -> Seating:
         k = self.n_neighbors
@@ -283,7 +313,8 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     def _prediction(self, X: Any) -> tuple[Request, Seating, list[Any]]:
         seating = self._seating()
-        n_targets = len(self._supervised().targets)
+        self._task()
+        n_targets = len(self._segments.targets)
         fallbacks = [self.fallback] * n_targets
         if not self._flat_y and isinstance(self.fallback, list | tuple | np.ndarray):
             fallbacks = list(self.fallback)
@@ -291,12 +322,16 @@ class Neighbors(CarriesMetrics, BaseEstimator):
                 raise ValueError(f"fallback has {len(fallbacks)} values. Give 1 or {n_targets}.")
         return self._request(X, self._wanted(seating)), seating, fallbacks
 
+    def _predict(self, X: Any, method: Callable[..., list[np.ndarray]]) -> list[np.ndarray]:
+        request, seating, fallbacks = self._prediction(X)
+        return method(self._segments.predictor_for(request), request, seating, fallbacks)
+
     def _wanted(self, seating: Seating) -> Wanted:
         radius = inf if self.radius is None else float(self.radius)
         return Wanted(seating.k, radius, seating.shares_ties)
 
     def _request(self, X: Any, wanted: Wanted) -> Request:
-        store = self._fitted()
+        store = self._stored()
         parameters.check(algorithm=self.algorithm, n_jobs=self.n_jobs)
         if wanted.k is not None and wanted.k > store.n_rows - (X is None):
             others = f", which leaves {store.n_rows - 1} besides each row" if X is None else ""
@@ -304,17 +339,18 @@ class Neighbors(CarriesMetrics, BaseEstimator):
                 f"n_neighbors = {wanted.k}, but the model stores n_samples_fit = {store.n_rows} "
                 f"rows{others}. Lower n_neighbors, or fit on more rows."
             )
-        queries = None if X is None else store.records.read_queries(materialized(X))
+        queries = None if X is None else store.read_queries(materialized(X))
         return Request(queries, wanted, self.algorithm, count_threads(self.n_jobs))
 
     def _rows(self, X: Any, wanted: Wanted) -> Hits:
-        return self._fitted().find_rows(self._request(X, wanted))
+        request = self._request(X, wanted)
+        return self._segments.store_for(request).find_rows(request)
 
     def _score(self, predicted: list[np.ndarray], y: Any, sample_weight: Any) -> float:
         columns, _ = read_columns(y, len(predicted[0]))
         if len(columns) != len(predicted):
             raise ValueError(f"y has {len(columns)} columns. Pass {len(predicted)}, as at fit.")
-        if not self._supervised().strategy.classifies:
+        if not self._task().strategy.classifies:
             actual, predictions = np.column_stack(columns), np.column_stack(predicted)
             return float(r2_score(actual, predictions, sample_weight=sample_weight))
         right = [a.astype(object) == b for a, b in zip(columns, predicted, strict=True)]

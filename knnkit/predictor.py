@@ -33,6 +33,12 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pools": None}
 
+    def on(self, store: Store) -> "Predictor":
+        """The same targets, for another store of the same groups."""
+        predictor = Predictor(store, self.strategy, self.targets)
+        predictor._pools = self._pools
+        return predictor
+
     def predict(self, request: Request, seating: Seating, fallbacks: list[Any]) -> list[np.ndarray]:
         columns = []
         answers = self.answers(request, seating, self.predict_batch)

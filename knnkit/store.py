@@ -34,8 +34,7 @@ class Store:
     """Records and learnt values are state. Encodings and indexes are derived, and never pickled."""
 
     def __init__(self, metric: Metric, records: Records, y: np.ndarray | None = None) -> None:
-        groups = None if metric.tells_rows_apart else find_groups(records)
-        self._hold(metric, records if groups is None else records.take(groups.first_rows), groups)
+        self._hold(metric, *_grouped(metric, records))
         metric.fit(records if self.encoded is self.records else self.every_row(self.encoded), y)
 
     @classmethod
@@ -45,14 +44,32 @@ class Store:
         store._hold(metric, records, groups)
         return store
 
+    @classmethod
+    def unfitted(cls, metric: Metric, records: Records) -> Self:
+        """A store of some of a model's rows, under a metric that is fitted on all of them."""
+        return cls.of_groups(metric, *_grouped(metric, records))
+
+    def under(self, metric: Metric) -> Self:
+        """The same rows under a metric that has learnt other values, and encodes them alike.
+
+        An index that is still of use has a method `under(metric)`. The others are dropped.
+        """
+        with self._lock():
+            kept = {name: i for name, i in self._indexes.items() if hasattr(i, "under")}
+            indexes = {name: index.under(metric) for name, index in kept.items()}
+        store = type(self).__new__(type(self))
+        vars(store).update(vars(self), metric=metric, _indexes=indexes, _locks={})
+        return store
+
     @staticmethod
-    def check_size(records: Records) -> None:
-        if not len(records):
+    def check_size(records: Records, n_earlier: int = 0) -> None:
+        n_rows = n_earlier + len(records)
+        if not n_rows:
             raise ValueError(
                 "X has no rows (0 samples), while a minimum of 1 is required. Pass some records."
             )
-        if len(records) > MAX_ROWS:
-            raise ValueError(f"X has {len(records):,} rows. Pass at most {MAX_ROWS:,}.")
+        if n_rows > MAX_ROWS:
+            raise ValueError(f"That is {n_rows:,} rows to store. Pass at most {MAX_ROWS:,}.")
 
     def _hold(self, metric: Metric, records: Records, groups: Groups | None) -> None:
         self.metric, self.records, self.groups = metric, records, groups
@@ -85,11 +102,14 @@ class Store:
             wanted,
             n_threads if self.metric.releases_gil else 1,
         )
-        # One lock for each process: a fork may copy one that another thread holds.
-        with self._locks.setdefault(os.getpid(), RLock()):
+        with self._lock():
             if algorithm not in self._indexes:
                 self._indexes[algorithm] = self.metric.index(self.encoded, algorithm)
             return Search(self.metric, self.encoded, self._indexes[algorithm], job)
+
+    def _lock(self) -> RLock:
+        # One for each process: a fork may copy one that another thread holds.
+        return self._locks.setdefault(os.getpid(), RLock())
 
     def find_rows(self, request: Request) -> Hits:
         """Each query's wanted rows, rather than groups."""
@@ -141,3 +161,8 @@ class Store:
         places = np.empty(self.n_rows, np.intp)
         places[groups.rows] = np.arange(self.n_rows)
         return results, places
+
+
+def _grouped(metric: Metric, records: Records) -> tuple[Records, Groups | None]:
+    groups = None if metric.tells_rows_apart else find_groups(records)
+    return records if groups is None else records.take(groups.first_rows), groups

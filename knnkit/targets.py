@@ -1,6 +1,6 @@
 """Read y for a strategy: class numbers for a classifier, values for the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,9 @@ class Target:
     values: np.ndarray
     classes: np.ndarray | None = None
     class_weights: np.ndarray | None = None
+
+    def column(self) -> np.ndarray:
+        return self.values if self.classes is None else self.classes[self.values]
 
 
 def read_columns(y: Any, n_rows: int) -> tuple[list[np.ndarray], bool]:
@@ -62,12 +65,21 @@ def stack_columns(columns: list[np.ndarray], flat: bool) -> np.ndarray:
     return np.stack([column if same_kind else column.astype(object) for column in columns], 1)
 
 
+def join_columns(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Batches of one column end to end, in a type that changes none of their values."""
+    if len({column.dtype.kind for column in columns}) == 1:
+        return np.concatenate(columns)
+    # As Python objects, dates with nanoseconds would be integers.
+    cells = [list(column) if column.dtype.kind in "Mm" else column.tolist() for column in columns]
+    return _narrowed(object_array([cell for each in cells for cell in each]))
+
+
 def read_target(values: np.ndarray, strategy: Strategy, asked: bool, class_weight: Any) -> Target:
     """`asked` says whether the user named the strategy."""
     if strategy.classifies:
         classes, numbers = number_classes(values)
         _check_classes(classes, asked)
-        return Target(numbers, classes, _class_weights(class_weight, classes, numbers))
+        return Target(numbers, classes, class_weights(class_weight, classes, numbers))
     if class_weight is not None:
         raise ValueError('class_weight multiplies votes. Leave it out, or use strategy="vote".')
     if not strategy.needs_numbers:
@@ -148,11 +160,15 @@ def _check_classes(classes: np.ndarray, asked: bool) -> None:
         )
 
 
-def _class_weights(given: Any, classes: np.ndarray, numbers: np.ndarray) -> np.ndarray | None:
+def class_weights(
+    given: Any, classes: np.ndarray, numbers: np.ndarray, counts: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Each class number stands for one row, or for its count of rows."""
     if given is None:
         return None
     if isinstance(given, str) and given == "balanced":
-        return len(numbers) / (len(classes) * np.bincount(numbers))
+        totals = np.bincount(numbers, counts)
+        return totals.sum() / (len(classes) * totals)
     if not isinstance(given, Mapping) or not all(
         is_number(weight) and 0 <= weight < np.inf for weight in given.values()
     ):

@@ -1,5 +1,6 @@
 """Find candidates by a quick metric, and order them by a slow one."""
 
+from collections.abc import Sequence
 from math import inf
 from numbers import Integral
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from knnkit._core import Collector, Index, Scorer
 from knnkit.auto import metric_for
+from knnkit.growth.hooks import read_more
 from knnkit.learnt import describe, finisher, revive
 from knnkit.metric import Metric
 from knnkit.records import Records
@@ -37,6 +39,10 @@ class Rerank(Metric):
     def read(self, X: Any) -> Both:
         self.first_, self.then_ = metric_for(X, self.first), metric_for(X, self.then)
         return Both(self.first_.read(X), self.then_.read(X))
+
+    def read_more(self, stored: Sequence[Both], X: Any) -> Both:
+        first = read_more(self.first_, [rows.first for rows in stored], X)
+        return Both(first, read_more(self.then_, [rows.then for rows in stored], X))
 
     def encode(self, records: Any, stored: Any = None) -> Both:
         return Both(

@@ -25,10 +25,14 @@ class Records(ABC):
 
     def read_queries(self, X: Any) -> "Records":
         """Read X the way these rows were read, matching named columns by name."""
+        return self._read_queries(self.same_columns(X))
+
+    def same_columns(self, X: Any) -> Any:
+        """X, with only these records' columns and in their order, if both have names."""
         table = named_table(X)
         if table is None:
-            return self._read_queries(X)
-        return self._read_queries(table if self.names is None else table.select(self.names))
+            return X
+        return table if self.names is None else table.select(self.names)
 
     @classmethod
     @abstractmethod

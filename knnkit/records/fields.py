@@ -51,13 +51,16 @@ class Fields(Records):
     def _read_queries(self, X: Any) -> "Fields":
         if isinstance(X, list | tuple) and not X:
             return self.take(slice(0, 0))
+        return self.read_with(X, [each and each.read_queries for each in self.values])
+
+    def read_with(self, X: Any, readers: list[Any]) -> "Fields":
+        """X as these fields, each read by its reader, or taken as missing if it has none."""
         table = require_table(X)
         check_width(len(table.labels), self.width)
         if table.names != self.names:  # One of the two has no names, so positions decide.
             columns = map(table.column, table.labels)
             labels: list[Any] = self.names or list(range(self.width))
             table = Table(dict(zip(labels, columns, strict=True)), labels)
-        readers = [None if values is None else values.read_queries for values in self.values]
         return Fields(self.fields, *_read_fields(table, self.fields, readers), self.width)
 
     def _take(self, rows: slice | np.ndarray) -> Self:
@@ -93,6 +96,15 @@ def require_table(X: Any) -> Table:
             "a list of dicts, or a list of rows of one length."
         )
     return table
+
+
+def distinct(records: Records) -> tuple[np.ndarray, Records]:
+    """Each record's place among the distinct records, and those."""
+    numbers = records.number()
+    if numbers is None:
+        return np.arange(len(records)), records
+    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    return numbers, records.take(first_rows)
 
 
 def digits(cells: np.ndarray) -> np.ndarray:
@@ -164,13 +176,9 @@ def _read_columns(
     if field.convert is not None:
         columns = [field.convert(column) for column in columns]
     cells = Table(dict(zip(field.labels, columns, strict=True)), list(field.labels))
-    records = read(columns[0].tolist() if field.as_cells else cells)
-    numbers = records.number()
-    if numbers is None:
-        numbers = np.arange(len(records))
-    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    numbers, values = distinct(read(columns[0].tolist() if field.as_cells else cells))
     codes[:] = np.where(missing, MISSING, numbers)
-    return records.take(first_rows)
+    return values
 
 
 def _compact(values: Records | None, codes: np.ndarray) -> Records | None:

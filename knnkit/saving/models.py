@@ -10,6 +10,8 @@ from knnkit import __version__, learnt
 from knnkit._core import MAX_ROWS
 from knnkit.atomic import Path
 from knnkit.groups import Groups
+from knnkit.growth.segment import Segment, Task
+from knnkit.growth.segments import Segments
 from knnkit.neighbors import Neighbors
 from knnkit.predictor import Predictor
 from knnkit.saving import archive, records
@@ -133,12 +135,15 @@ def _rebuild(saved: Description) -> Neighbors:
     if saved["targets"] is not None:
         predictor, flat = _predictor(saved["targets"], store), bool(saved["targets"]["flat"])
     if (finish := learnt.finisher(metric)) is not None:
-        y = None if predictor is None else _y(predictor.targets, flat)
+        y = predictor and stack_columns([each.column() for each in predictor.targets], flat)
         finish(store.every_row(store.encoded), y)
     if metric.releases_gil:  # Compiled, so it may take only some types of records.
         store.scorer(distinct.take(slice(0, 1)))
     model = Neighbors(**saved["parameters"])
-    model._store, model._predictor, model._flat_y = store, predictor, flat
+    task = predictor and Task(
+        predictor.strategy, model.strategy is not None, model.class_weight, flat
+    )
+    model._segments = Segments([Segment(store, predictor)], task)
     if saved["notes"] is not None:
         model.notes = saved["notes"]
     return model
@@ -175,8 +180,3 @@ def _labels(saved: Description, n_rows: int) -> Target:
 
 def _amounts(saved: Description, n_rows: int) -> Target:
     return Target(within(shaped(saved["values"], "targets", "f8", n_rows), "targets"))
-
-
-def _y(targets: list[Target], flat: bool) -> np.ndarray:
-    columns = [t.values if t.classes is None else t.classes[t.values] for t in targets]
-    return stack_columns(columns, flat)

@@ -1,6 +1,8 @@
 """A metric for each column, and their weighted mean."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
+from functools import partial
 from math import inf
 from typing import Any, Self
 
@@ -8,13 +10,15 @@ import numpy as np
 
 from knnkit._core import Index, Scorer
 from knnkit.auto import is_auto, metric_for
+from knnkit.growth.hooks import NOTHING, read_more, summarize
 from knnkit.learnt import describe, finisher, fitter, revive
 from knnkit.metric import FunctionMetric, Metric, is_number
 from knnkit.metrics.mixed._scorer import MixedScorer
 from knnkit.metrics.mixed.index import MixedIndex, find_axes
-from knnkit.records import Records
+from knnkit.records import Records, Vectors
 from knnkit.records.cells import find_missing, show
 from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds, require_table
+from knnkit.records.joining import extremes, join
 from knnkit.records.kinds import column_kind, is_free_text
 from knnkit.records.tables import Table
 from knnkit.registry import make_metric, register_metric
@@ -84,6 +88,15 @@ class Mixed(Metric):
         self.weights_ = self._field_weights()
         return Fields.from_table(table, fields, [metric.read for metric in self.metrics_.values()])
 
+    def read_more(self, stored: Sequence[Fields], X: Any) -> Fields:
+        readers = [
+            partial(read_more, metric, [rows.values[j] for rows in stored if rows.values[j]])
+            for j, metric in enumerate(self.metrics_.values())
+        ]
+        records = stored[0].read_with(stored[0].same_columns(X), readers)
+        records.names = stored[0].names
+        return records
+
     def encode(self, records: Any, stored: Any = None) -> Fields:
         values = [
             None if each is None else metric.encode(each, stored and stored.values[j])
@@ -122,6 +135,30 @@ class Mixed(Metric):
 
     def refit(self, X: Fields, y: np.ndarray | None) -> None:
         self._fit_fields(X, y, finisher)
+
+    def summarize(self, X: Fields) -> list[Records | None] | None:
+        """Of each field, a few values that span as much as they all do."""
+        outlines: list[Records | None] = []
+        for metric, values in zip(self.metrics_.values(), X.values, strict=True):
+            if values is not None and (
+                type(metric).span is Metric.span or summarize(metric, values) is not NOTHING
+            ):
+                return None
+            is_vectors = isinstance(values, Vectors)
+            outlines.append(values and (extremes(values) if is_vectors else values.take(np.r_[0])))
+        return None if self._learns else outlines
+
+    def merge(self, summaries: Sequence[list[Records | None]]) -> Self:
+        spans = self.spans_.copy()
+        for j, metric in enumerate(self.metrics_.values()):
+            if outlines := [each for summary in summaries if (each := summary[j])]:
+                is_vectors = isinstance(outlines[0], Vectors)
+                spans[j] = metric.span(join(outlines) if is_vectors else outlines[0])
+        if np.array_equal(spans, self.spans_):
+            return self
+        merged = copy(self)
+        merged.spans_ = spans
+        return merged
 
     def _fit_fields(self, X: Fields, y: np.ndarray | None, step: Callable[[Metric], Any]) -> None:
         costs = []

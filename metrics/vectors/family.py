@@ -1,5 +1,7 @@
 """The metrics on vectors: the Minkowski family, and cosine."""
 
+from collections.abc import Sequence
+from copy import copy
 from math import inf, ulp
 from typing import Any, Self
 
@@ -7,9 +9,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from knnkit._core import Index, Scorer
+from knnkit.growth.hooks import NOTHING
 from knnkit.metric import Metric, is_number
 from knnkit.metrics.vectors.routes import Routes
-from knnkit.metrics.vectors.scaling import learn_scaling
+from knnkit.metrics.vectors.scaling import learn_scaling, merge_scaling, summarize_scaling
 from knnkit.metrics.vectors.scan import Scan
 from knnkit.metrics.vectors.sparse import learn_sparse_scaling, sparse_index, sparse_scorer
 from knnkit.metrics.vectors.tree import Geometry
@@ -63,6 +66,21 @@ class VectorMetric(Metric):
             width = records.n_columns
             self.centres_ = within(shaped(learnt["centres"], "centres", "f8", width), "centres")
             self.scales_ = within(shaped(learnt["scales"], "scales", "f8", width), "scales", ulp(0))
+
+    def summarize(self, X: Vectors | SparseVectors) -> Any:
+        if self.scale is None:
+            return NOTHING
+        return None if isinstance(X, SparseVectors) else summarize_scaling(X, self.scale)
+
+    def merge(self, summaries: Sequence[Any]) -> Self:
+        if self.scale is None:
+            return self
+        learnt = merge_scaling(summaries, self.scale)
+        if np.array_equal(learnt, (self.centres_, self.scales_)):  # type: ignore[arg-type]
+            return self
+        merged = copy(self)
+        merged.centres_, merged.scales_ = learnt
+        return merged
 
     def scorer(self, queries: Any, rows: Vectors | SparseVectors) -> Scorer:
         if isinstance(rows, SparseVectors):

@@ -41,6 +41,16 @@ class Routes(Index):
         self._scanned = 0.0  # What scanning has cost, or would have, with the current job.
         self._forecasts: dict[tuple[bool, int], Forecast] = {}  # By octave of k, or of radius.
 
+    def under(self, metric: "VectorMetric") -> "Routes":
+        """For other scales. A screen is of scaled values, but a tree may not be."""
+        geometry = metric.geometry()
+        assert geometry is not None
+        routes = Routes(metric, geometry, self._rows, self._insists)
+        if geometry.place is self._geometry.place:
+            routes._scanned, routes._forecasts = self._scanned, dict(self._forecasts)
+            routes._tree = self._tree and self._tree.rescaled(geometry)
+        return routes
+
     def route(self, job: Job) -> Index:
         if self._tree is None:
             if not (self._insists or self._tree_would_pay(job)):

@@ -1,10 +1,14 @@
 """Learn each column's centre and scale. Stored values stay as given; scorers apply these."""
 
+from collections.abc import Sequence
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
 from knnkit.metrics.vectors._sums import UNIT_BITS, exact_sums
+from knnkit.records import Vectors
+from knnkit.records.joining import extremes
 
 
 def learn_scaling(values: np.ndarray, scale: str, n_rows: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -12,13 +16,28 @@ def learn_scaling(values: np.ndarray, scale: str, n_rows: int = 0) -> tuple[np.n
 
     With `n_rows`, the mean and deviation also count the rows of zeros that bring it to so many.
     """
-    n_rows = max(n_rows, len(values))
-    centres, scales = _standard(values, n_rows) if scale == "standard" else _range(values)
+    if scale == "standard":
+        return _usable(*_standard(exact_sums(values), max(n_rows, len(values))))
+    return _usable(*_range(values))
+
+
+def summarize_scaling(rows: Vectors, scale: str) -> Any:
+    return (len(rows), exact_sums(rows.values)) if scale == "standard" else extremes(rows).values
+
+
+def merge_scaling(summaries: Sequence[Any], scale: str) -> tuple[np.ndarray, np.ndarray]:
+    """What `learn_scaling` gives for all the summarised rows."""
+    if scale == "range":
+        return learn_scaling(np.concatenate(summaries), scale)
+    counts, sums = zip(*summaries, strict=True)
+    return _usable(*_standard(np.array(sums, object).sum(axis=0), sum(counts)))
+
+
+def _usable(centres: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centres, np.where(scales > 0, scales, 1.0)  # A constant column is left unscaled.
 
 
-def _standard(values: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    sums = exact_sums(values)
+def _standard(sums: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     means = [total / (n << UNIT_BITS) for total, _ in sums]
     # n² variance = n Σx² - (Σx)², which in whole numbers loses nothing to cancellation.
     deviations = [

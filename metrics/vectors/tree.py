@@ -1,6 +1,7 @@
 """A k-d tree over dense vectors. Its boxes and codes give bounds, and the scorer the distances."""
 
 from collections.abc import Callable
+from copy import copy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -42,9 +43,9 @@ class Tree:
     def __init__(self, geometry: Geometry, values: np.ndarray, n_threads: int) -> None:
         self.geometry, self.values = geometry, values
         self._build, self._search = kernel(BUILD), kernel(SEARCH)
-        points, scales = geometry.place(values), geometry.scales
+        points = geometry.place(values)
         n_rows, n_columns = points.shape
-        self.weights = np.ones(n_columns) if scales is None else 1 / np.maximum(scales, 1e-300)
+        self.weights = _weights(geometry.scales, n_columns)
         depth = (n_rows // CELL_ROWS).bit_length()
         sampled = spread_rows(n_rows, min(n_rows, SAMPLES_PER_CELL << depth))
         self.cells = self._build.Cells(points, sampled, self.weights, depth)
@@ -58,6 +59,12 @@ class Tree:
     @property
     def n_leaves(self) -> int:
         return len(self.starts) - 1
+
+    def rescaled(self, geometry: Geometry) -> "Tree":
+        """For the same points under other scales. Boxes and codes are unscaled, so they hold."""
+        tree = copy(self)
+        tree.geometry, tree.weights = geometry, _weights(geometry.scales, len(self.weights))
+        return tree
 
     def search(self, queries: Vectors, k: int | None, scorer: Scorer, collector: Collector) -> Any:
         """Feed the collector, and return the walk that did. `k` affects only the speed."""
@@ -105,6 +112,10 @@ class TreeSearch(Index):
         self, queries: Vectors, scorer: Scorer, collector: Collector, part: int, n_parts: int
     ) -> None:
         self._tree.search(queries, self._k, scorer, collector)
+
+
+def _weights(scales: np.ndarray | None, n_columns: int) -> np.ndarray:
+    return np.ones(n_columns) if scales is None else 1 / np.maximum(scales, 1e-300)
 
 
 def _shares(count: int, n_shares: int) -> list[tuple[int, int]]:

@@ -1,0 +1,1 @@
+"""A model that grows by batches. docs/growing.md says what each step costs."""

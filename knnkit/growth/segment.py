@@ -1,0 +1,95 @@
+"""A run of consecutive rows, with its own store and classes."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from knnkit.growth import hooks
+from knnkit.learnt import fitter
+from knnkit.metric import Metric
+from knnkit.predictor import Predictor
+from knnkit.records import Records
+from knnkit.records.joining import join
+from knnkit.store import Store
+from knnkit.strategies import Strategy
+from knnkit.targets import join_columns, read_target, stack_columns
+
+
+class Task(NamedTuple):
+    """How y is read. `asked` says whether the user named the strategy."""
+
+    strategy: Strategy
+    asked: bool
+    class_weight: Any
+    flat: bool
+
+
+class Batch(NamedTuple):
+    """Rows as they were read, and the columns of their y, if any."""
+
+    records: Records
+    columns: list[np.ndarray]
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+        columns = zip(*(batch.columns for batch in batches), strict=True)
+        return cls(join([batch.records for batch in batches]), [*map(join_columns, columns)])
+
+
+class Segment:
+    def __init__(self, store: Store, predictor: Predictor | None) -> None:
+        self.store, self.predictor = store, predictor
+
+    @classmethod
+    def fitted(cls, metric: Metric, batch: Batch, task: Task | None) -> Self:
+        """The rows as a whole model. This fits the metric."""
+        if task is None:
+            return cls(Store(metric, batch.records), None)
+        strategy, asked, class_weight, flat = task
+        targets = [read_target(each, strategy, asked, class_weight) for each in batch.columns]
+        store = Store(metric, batch.records, stack_columns(batch.columns, flat))
+        return cls(store, Predictor(store, strategy, targets))
+
+    @classmethod
+    def refitted(cls, metric: Metric, batch: Batch, task: Task | None) -> Self:
+        """The same, but the metric is in use, and must stay as it is."""
+        return cls.fitted(deepcopy(metric) if fitter(metric) else metric, batch, task)
+
+    @classmethod
+    def later(cls, metric: Metric, batch: Batch, task: Task | None) -> Self:
+        """The rows as a part of a model. What depends on the other rows is left for a search."""
+        store = Store.unfitted(metric, batch.records)
+        if task is None:
+            return cls(store, None)
+        targets = [read_target(each, task.strategy, task.asked, None) for each in batch.columns]
+        return cls(store, Predictor(store, task.strategy, targets))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Segment, (self.store, self.predictor)
+
+    def __len__(self) -> int:
+        return self.store.n_rows
+
+    def batch(self) -> Batch:
+        targets = [] if self.predictor is None else self.predictor.targets
+        return Batch(self.store.every_row(self.store.records), [each.column() for each in targets])
+
+    def under(self, metric: Metric) -> "Segment":
+        if metric is self.store.metric:
+            return self
+        store = self.store.under(metric)
+        segment = Segment(store, self.predictor and self.predictor.on(store))
+        segment.__dict__ = vars(self) | vars(segment)  # Summaries and counts still hold.
+        return segment
+
+    @cached_property
+    def summary(self) -> Any:
+        return hooks.summarize(self.store.metric, self.store.every_row(self.store.encoded))
+
+    @cached_property
+    def class_counts(self) -> list[np.ndarray]:
+        assert self.predictor is not None
+        return [np.bincount(target.values) for target in self.predictor.targets]

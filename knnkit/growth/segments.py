@@ -1,0 +1,147 @@
+"""A model's rows as segments, which merge by doubling so that each row is copied log n times."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from knnkit.growth import hooks
+from knnkit.growth.chain import Chain, ChainPredictor, Classes, Readings, unite_classes
+from knnkit.growth.segment import Batch, Segment, Task
+from knnkit.metric import Metric
+from knnkit.predictor import Predictor
+from knnkit.store import Request, Store
+from knnkit.targets import MOST_UNASKED_CLASSES, Target, read_columns
+
+FEWEST_ROWS = 256  # A smaller segment is quicker to copy than to search apart.
+# Searching apart costs as much as joining this many rows, for each query and for each call.
+QUERY_ROWS, CALL_ROWS = 8, 500
+
+
+class Segments:
+    """The rows never change: `add` makes a new one. Only their division does, when they are joined.
+
+    A single segment is a fitted model. Among several, what is learnt is brought up to date by the
+    first search.
+    """
+
+    def __init__(self, parts: Sequence[Segment], task: Task | None) -> None:
+        self._parts, self.task = parts, task
+        self.n_rows = sum(map(len, parts))
+        self._unpaid = self.n_rows  # The cost of joining, less what searching apart has cost.
+        self._classes: list[Classes] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Segments, (self._parts, self.task)
+
+    @property
+    def first(self) -> Segment:
+        """For what every segment has in common, such as its columns."""
+        return self._parts[0]
+
+    def add(self, X: Any, y: Any) -> "Segments":
+        parts, task = list(self._parts), self.task
+        metric = parts[0].store.metric
+        if isinstance(X, list | tuple) and not X:
+            self._read_y(y, 0)
+            return self
+        records = hooks.read_more(metric, [part.store.records for part in parts], X)
+        batches, size = [Batch(records, self._read_y(y, len(records)))], len(records)
+        if not size:
+            return self
+        Store.check_size(records, self.n_rows)
+        while parts and len(parts[-1]) < max(2 * size, FEWEST_ROWS):
+            size += len(parts[-1])
+            batches.insert(0, parts.pop().batch())
+        build = Segment.later if parts else Segment.refitted
+        grown = Segments([*parts, build(metric, Batch.join(batches), task)], task)
+        if parts and grown._may_refuse_classes():
+            grown._classes_of(grown._parts)
+        return grown
+
+    def whole(self) -> Segment:
+        """All the rows as one segment, which they then stay."""
+        parts = self._parts
+        if len(parts) > 1:
+            batch = Batch.join([part.batch() for part in parts])
+            self._parts = parts = [Segment.refitted(parts[0].store.metric, batch, self.task)]
+            vars(self).pop("_chain", None)
+        return parts[0]
+
+    @property
+    def metric(self) -> Metric:
+        chain = self._chain
+        return self.whole().store.metric if chain is None else chain.parts[0].store.metric
+
+    @property
+    def targets(self) -> list[Target]:
+        """For each column of y, its classes and their weights. It may lack the rows' values."""
+        parts = self._parts
+        if len(parts) == 1 and parts[0].predictor:
+            return parts[0].predictor.targets
+        return [column.target for column in self._classes_of(parts)]
+
+    def read_queries(self, X: Any) -> Any:
+        """X as the rows that will be searched read it. Joins them, once that would have paid."""
+        if self._unpaid > 0 and (chain := self._chain) is not None:
+            queries = chain.parts[0].store.records.read_queries(X)
+            self._unpaid -= QUERY_ROWS * len(queries)
+            if len(queries) and self._unpaid > 0:
+                self._unpaid -= CALL_ROWS
+                others = [part.store.records.read_queries(X) for part in chain.parts[1:]]
+                return Readings(chain, [queries, *others])
+        return self.whole().store.records.read_queries(X)
+
+    def store_for(self, request: Request) -> Store | Chain:
+        queries = request.queries
+        return queries.chain if isinstance(queries, Readings) else self.whole().store
+
+    def predictor_for(self, request: Request) -> Predictor:
+        if isinstance(request.queries, Readings):
+            assert self.task is not None
+            chain = request.queries.chain
+            return ChainPredictor(chain, self.task.strategy, self._classes_of(chain.parts))
+        predictor = self.whole().predictor
+        assert predictor is not None
+        return predictor
+
+    @cached_property
+    def _chain(self) -> Chain | None:
+        """The segments under the metric of all their rows, if it can be had from summaries."""
+        parts = self._parts
+        if len(parts) == 1 or any(part.summary is None for part in reversed(parts)):
+            return None
+        metric = hooks.merge(parts[0].store.metric, [part.summary for part in parts])
+        self._parts = parts = [part.under(metric) for part in parts]
+        return Chain(parts)
+
+    def _classes_of(self, parts: Sequence[Segment]) -> list[Classes]:
+        """The caller holds the parts, because another thread may be joining them."""
+        assert self.task is not None
+        self._classes = self._classes or unite_classes(parts, self.task)
+        return self._classes
+
+    def _read_y(self, y: Any, n_rows: int) -> list[np.ndarray]:
+        predictor = self.first.predictor
+        if predictor is None:
+            if y is not None:
+                raise ValueError("This model was fitted without y. Leave y out, or call fit(X, y).")
+            return []
+        if y is None:
+            raise ValueError("This model was fitted with y. Pass the targets of the new rows too.")
+        columns, _ = read_columns(y, n_rows)
+        if n_rows and len(columns) != len(predictor.targets):
+            raise ValueError(
+                f"y has {len(columns)} columns. Pass {len(predictor.targets)}, as at the first fit."
+            )
+        return columns
+
+    def _may_refuse_classes(self) -> bool:
+        """Whether classes that each segment accepts may be refused together."""
+        if self.task is None or not self.task.strategy.classifies:
+            return False
+        return isinstance(self.task.class_weight, Mapping) or any(
+            max(map(len, column)) <= MOST_UNASKED_CLASSES
+            for column in zip(*(part.class_counts for part in self._parts), strict=True)
+        )
