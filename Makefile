@@ -10,7 +10,11 @@ export PATH := $(BIN):$(PATH)
 .PHONY: demo test lint sanitize bench build clean
 
 demo: build
-	$(BIN)/python examples/demo.py
+	$(BIN)/knnkit compare examples/towns.csv --target country
+	@echo && mkdir -p build
+	$(BIN)/knnkit fit examples/towns.csv --target country --metric tfidf -o build/towns.knn
+	@echo
+	printf 'name\nVilleneuve\nNeustadt\nCastelnuovo\n' | $(BIN)/knnkit predict build/towns.knn -
 
 test: build $(VENV)/.test
 	$(BIN)/pytest -q

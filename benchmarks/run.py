@@ -15,6 +15,7 @@ from typing import Any
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+import command_line
 import heavy_ties
 import table
 from check import Reference
@@ -104,6 +105,10 @@ class Run:
         result = heavy_ties.measure(heavy_ties.JOBS[name], self.options)
         return table.ties_line(name, **result), result
 
+    def command(self) -> tuple[str, dict[str, Any]]:
+        result = command_line.measure(self.arguments.threads)
+        return table.command_row(result), result
+
     def report(self, name: str, measure: Callable[[], tuple[str, dict[str, Any]]]) -> None:
         try:
             line, result = measure()
@@ -123,10 +128,11 @@ def main() -> None:
     jobs = [job for family in FAMILIES for job in family.jobs(arguments.folder) if wanted(job.name)]
     choices = [name for name in choosing.jobs(arguments.folder) if wanted(name)]
     ties = [name for name in heavy_ties.JOBS if wanted(name)]
-    if not (jobs or choices or ties):
+    commands = [command_line.JOB] if wanted(command_line.JOB) else []
+    if not (jobs or choices or ties or commands):
         sys.exit("No job matches; see --list. The real data sets need DATA_FOLDER.")
     if arguments.list:
-        print(*(job.name for job in jobs), *choices, *ties, sep="\n")
+        print(*(job.name for job in jobs), *choices, *ties, *commands, sep="\n")
         return
 
     run = Run(arguments, jobs)
@@ -141,6 +147,9 @@ def main() -> None:
         print(table.heading(*table.TIES_COLUMNS))
     for name in ties:
         run.report(name, partial(run.ties, name))
+    for name in commands:
+        print(table.heading(*table.COMMAND_COLUMNS))
+        run.report(name, run.command)
 
     if failed := [result["job"] for result in run.results if "error" in result]:
         sys.exit(f"Failed: {', '.join(failed)}")

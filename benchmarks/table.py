@@ -9,6 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
+import command_line
 import heavy_ties
 import knnkit.simd
 from timing import PeerTime
@@ -24,6 +25,8 @@ COLUMNS = (
     "predict / kneighbors",
 )
 TIES_COLUMNS = ("job", "rows x queries", "fit and predict", "peak memory", "target")
+STAGES = ("reading", "predicting", "writing", "total")
+COMMAND_COLUMNS = ("job", "rows x queries", *STAGES, "peak memory")
 PACKAGES = ("knnkit", "numpy", "scipy", "scikit-learn", "rapidfuzz")
 
 
@@ -84,6 +87,16 @@ def ties_line(name: str, seconds: float, peak_megabytes: float) -> str:
         duration(seconds),
         f"{peak_megabytes:.0f} MB",
         f"seconds, under {heavy_ties.TARGET_MEGABYTES} MB",
+    )
+
+
+def command_row(result: dict[str, float]) -> str:
+    return line(
+        command_line.JOB,
+        f"{command_line.STORED:,} x {command_line.ROWS:,}",
+        *(duration(result[stage]) for stage in STAGES),
+        f"{result['peak_megabytes']:.0f} MB ({result['peak_megabytes_of_fewer']:.0f} MB for "
+        f"{command_line.FEWER_ROWS:,} queries)",
     )
 
 

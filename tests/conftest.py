@@ -26,3 +26,9 @@ def own_registry(monkeypatch):
     registry.list_metrics()
     monkeypatch.setattr(registry, "_plugins", dict(registry._plugins))
     monkeypatch.setattr(registry, "_aliases", dict(registry._aliases))
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    """Work in an empty folder."""
+    monkeypatch.chdir(tmp_path)

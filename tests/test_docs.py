@@ -2,9 +2,6 @@
 
 import doctest
 import importlib
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -34,12 +31,3 @@ def test_pages(page, monkeypatch):
     text = page.read_text(encoding="utf-8").replace("```\n", "\n")
     test = doctest.DocTestParser().get_doctest(text, {"__name__": "page"}, page.name, None, 0)
     assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed
-
-
-def test_the_demo_prints_accuracies():
-    command = [sys.executable, ROOT / "examples" / "demo.py"]
-    output = subprocess.check_output(
-        command, env=os.environ | {"PYTHONUTF8": "1"}, encoding="utf-8"
-    )
-    assert "43 of 45" in output
-    assert output.count("Accuracy") == 2

@@ -1,0 +1,191 @@
+"""A file as named columns of text, in batches of bounded size."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnkit.cli.layout import find_layout, folded
+from knnkit.cli.messages import say
+from knnkit.cli.numbers import find_mark
+from knnkit.cli.options import Reading
+from knnkit.cli.remarks import Remarks
+from knnkit.cli.sources import DELIMITERS, Row, Source, open_source
+from knnkit.display import counted, listed, plain
+
+TEXT = "string[pyarrow]"
+PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+SAMPLE_ROWS = 1000
+BATCH_CELLS = 250_000
+FEWEST_BATCH_ROWS = 2500  # Each column of a batch costs a millisecond, however short it is.
+
+
+class Table:
+    """Batches are frames of stripped text, with the line numbers as their index.
+
+    `decimal` is the mark that the file's first rows show, if they show one.
+    """
+
+    def __init__(self, name: str, source: Source, reading: Reading, expected: Iterable[str]):
+        self.name, self.source, self.reading = name, source, reading
+        self.remarks = Remarks(name, source.row_word)
+        # Where the format declares the header there is no layout to find.
+        n_sampled = SAMPLE_ROWS if source.header is None else 0
+        stripped = ((n, [cell.strip(PADDING) for cell in cells]) for n, cells in source.rows)
+        sample = list(islice((row for row in stripped if any(row[1])), n_sampled))
+        self.header = source.header or self._take_header(sample, expected)
+        width = max(map(_extent, [self.header or [], *(cells for _, cells in sample)]))
+        if self.header is not None:
+            self.header = self.header[:width]
+        self.names = distinct(self.header or [""] * width)
+        if len(set(self.header or ()) - {""}) < sum(map(bool, self.header or ())):
+            say(f"Names repeat in the header of {name}, so its columns are {self._listing()}.")
+        self.decimal = find_mark(map(list, zip_longest(*(c for _, c in sample), fillvalue="")))
+        self._rows = chain(sample, source.rows)
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        width = len(self.names)
+        while True:
+            # One flat list, because a list for each row keeps the garbage collector busy.
+            lines, flat = [], []
+            for line, cells in islice(self._rows, max(FEWEST_BATCH_ROWS, BATCH_CELLS // width)):
+                lines.append(line)
+                flat += cells if len(cells) == width else self._fitted(line, cells)
+            if not lines:
+                return
+            if len(batch := self._batch(lines, flat)):
+                yield batch
+
+    def read(self) -> pd.DataFrame:
+        batches = list(self.batches())
+        if not batches:
+            raise ValueError(f"{self.name} has a header and no rows. Add records below it.")
+        return pd.concat(batches)
+
+    def find(self, column: str) -> str:
+        """The name of the column that a name, in any letter case, or a number from 1 means."""
+        column = column.strip()
+        if column in self.names:
+            return column
+        alike = [name for name in self.names if folded(name) == folded(column)]
+        if len(alike) == 1:
+            return alike[0]
+        if alike:
+            choices = " or ".join(map(repr, alike))
+            raise ValueError(f"{column!r} could be {choices} in {self.name}. Spell it exactly.")
+        if column.isdecimal() and 1 <= int(column) <= len(self.names):
+            return self.names[int(column) - 1]
+        if self.header is None:
+            raise ValueError(
+                f"{self.name} has no column {column!r}, and seems to have no header. Give a number "
+                f"from 1 to {len(self.names)}, or pass --header."
+            )
+        near = get_close_matches(column, self.names, 1)
+        hint = f"Did you mean {near[0]!r}?" if near else "If those are values, pass --no-header."
+        if len(self.names) == 1 and self.source.delimiter == "" and not near:
+            hint += " If it is several columns, pass --delimiter."
+        raise ValueError(
+            f"{self.name} has no column {column!r}. Its columns are {self._listing()}. {hint}"
+        )
+
+    def find_all(self, columns: Iterable[str]) -> list[str]:
+        """Each may be a list with commas, unless it is itself a name."""
+        known = set(map(folded, self.names))
+        lists = ([c] if folded(c) in known and c.strip(", ") else c.split(",") for c in columns)
+        return list(dict.fromkeys(map(self.find, chain.from_iterable(lists))))
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.source.row_word} {line}" if line else self.name
+
+    def _listing(self) -> str:
+        return listed(self.names, 60)
+
+    def _take_header(self, sample: list[Row], expected: Iterable[str]) -> list[str] | None:
+        """Leaves only records in the sample."""
+        if not sample:
+            raise ValueError(f"{self.name} is empty. Save the table again.")
+        layout = find_layout([cells for _, cells in sample], expected, self.reading.header)
+        for line, cells in sample[: layout.start]:
+            self.remarks.add("skipped above the table", [line], next(filter(None, cells)))
+        line, first = sample[layout.start]
+        del sample[: layout.start + layout.has_header]
+        if layout.is_guess:
+            say(f"{self.place(line)} is taken as the header. If it is a record, pass --no-header.")
+        elif not layout.has_header and self.reading.header is None:
+            say(f"{self.place(line)} is taken as a record. If it is the header, pass --header.")
+        return first if layout.has_header else None
+
+    def _batch(self, lines: list[int], flat: list[str]) -> pd.DataFrame:
+        width = len(self.names)
+        by_column = np.arange(len(flat)).reshape(-1, width).T.ravel()
+        texts = pc.utf8_trim(pa.array(flat, pa.large_string()), PADDING).take(by_column)
+        columns = {
+            name: pd.arrays.ArrowStringArray(texts.slice(number * len(lines), len(lines)))
+            for number, name in enumerate(self.names)
+        }
+        batch = pd.DataFrame(columns, np.array(lines), copy=False)
+        if self.source.header is not None:
+            return batch  # Parquet has no blank lines: a row of nulls is a record.
+        is_blank = _rows_equal(batch, [""] * width)
+        is_header = _rows_equal(batch, self.header) if self.header and width > 1 else is_blank
+        self.remarks.add("skipped as the header again", batch.index[is_header & ~is_blank])
+        return batch[~skipped] if (skipped := is_blank | is_header).any() else batch
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        width = len(self.names)
+        extent = _extent([cell.strip(PADDING) for cell in cells])
+        if extent > width:
+            delimiter = self.source.delimiter
+            remedy = "Give every column a name in the header."
+            if delimiter:
+                remedy = (
+                    f"Cells were split at {DELIMITERS.get(delimiter, repr(delimiter))}: put quotes "
+                    "around a cell that holds one, or pass --delimiter (none, for one column)."
+                )
+            raise ValueError(
+                f"{self.place(line)} has {extent} cells, ending in {plain(cells[extent - 1], 40)!r}"
+                f", but the table has {counted(width, 'column')}. {remedy}"
+            )
+        if extent and len(cells) < width:
+            self.remarks.add("too few cells, so the last columns are taken as empty", [line])
+        return cells[:width] + [""] * (width - len(cells))
+
+
+@contextmanager
+def open_table(path: str, reading: Reading, expected: Iterable[str] = ()) -> Iterator[Table]:
+    """`expected` are names that help to find the header. Remarks are made on closing."""
+    name = "standard input" if path == "-" else path
+    names = [part for each in expected for part in (each, *each.split(","))]
+    with open_source(path, name, reading) as source:
+        table = Table(name, source, reading, filter(None, names))
+        yield table
+        table.remarks.flush()
+
+
+def distinct(header: list[str]) -> list[str]:
+    """A different name for each column: "column 3" for none, and "age (2)" for a repeat."""
+    names: dict[str, None] = {}
+    for number, given in enumerate(header, 1):
+        name, n_seen = given or f"column {number}", 1
+        while name in names:
+            n_seen += 1
+            name = f"{given or f'column {number}'} ({n_seen})"
+        names[name] = None
+    return list(names)
+
+
+def _extent(cells: list[str]) -> int:
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1]), 0)
+
+
+def _rows_equal(batch: pd.DataFrame, cells: list[str]) -> np.ndarray:
+    equal = np.ones(len(batch), bool)
+    for name, cell in zip(batch.columns, cells, strict=True):
+        if equal.any():
+            equal &= np.asarray(batch[name] == cell, bool)
+    return equal
