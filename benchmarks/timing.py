@@ -82,8 +82,11 @@ def estimate(job: Job, fit: Callable[[], Search], queries: Any) -> float:
     """A peer's time for the whole job, judged from a part of the queries."""
     fitting, search = clock(fit)
     trial = take(queries, np.arange(0, count(queries), TRIAL_SHARE))
+    work = workload(job, lambda: search, trial)
+    searching, _ = clock(work)
     # Scaling up magnifies any hiccup, which could rule out the peer that is really the fastest.
-    searching, _ = best_time(workload(job, lambda: search, trial))
+    if searching < PATIENCE:
+        searching, _ = best_time(work)
     return searching * TRIAL_SHARE + (0 if job.task is Task.ONE_A_CALL else fitting)
 
 

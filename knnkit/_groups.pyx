@@ -57,15 +57,20 @@ def number_objects(values):
     cdef PyObject** items = <PyObject**>address(values)
     cdef int32_t* number_of = <int32_t*>address(numbers)
     cdef Py_ssize_t count = len(values), i
-    # Columns repeat a few strings, which are found here without a trip through the dict.
-    cdef int32_t recent[N_RECENT]
+    # Columns repeat a few strings. Earlier places, by address and by hash, spare the dict.
+    cdef int32_t recent[2][N_RECENT]
+    cdef int32_t* same
     cdef int32_t* last
     memset(recent, 0, sizeof(recent))
     cdef dict seen = {}
     for i in range(count):
+        same = &recent[0][(<size_t>items[i] >> 4) % N_RECENT]
+        if same[0] < i and items[same[0]] == items[i]:
+            number_of[i] = number_of[same[0]]
+            continue
         prefetch(items[min(i + 16, count - 1)])
-        value = <object>items[i]
-        last = &recent[<size_t>hash(value) % N_RECENT]
+        value, same[0] = <object>items[i], <int32_t>i
+        last = &recent[1][<size_t>hash(value) % N_RECENT]
         if last[0] < i and is_same(value, <object>items[last[0]]):
             number_of[i] = number_of[last[0]]
             continue

@@ -27,7 +27,7 @@ def jobs(folder: Path | None) -> Iterator[Job]:
     yield Job("mixed/gower/penguins", "gower", penguins, [GOWER, NUMPY], gower_reference, 1)
     if folder is None:
         return
-    adult = partial(table, folder, "adult", 10_000)
+    adult = partial(table, folder, "adult", 4_000)
     yield Job("mixed/gower/adult", "gower", adult, [GOWER, NUMPY], gower_reference, 10)
     for k in (1, 5):
         name = f"mixed/fields/febrl-k{k}"

@@ -162,9 +162,8 @@ def _encode(
 ) -> np.ndarray:
     dtype = code_type(vocabularies)
     unseen = np.iinfo(dtype).max
-    codes = np.empty((len(columns[0][0]), len(columns)), dtype)
-    for j, ((positions, values), vocabulary) in enumerate(zip(columns, vocabularies, strict=True)):
-        codes[:, j] = np.array([vocabulary.get(value, unseen) for value in values], dtype)[
-            positions
-        ]
-    return codes
+    codes = np.empty((len(columns), len(columns[0][0])), dtype)
+    for line, (positions, values), vocabulary in zip(codes, columns, vocabularies, strict=True):
+        known = np.array([vocabulary.get(value, unseen) for value in values], dtype)
+        known.take(positions, out=line, mode="clip")
+    return codes.T.copy()

@@ -11,7 +11,15 @@ from libc.string cimport memset
 
 from knnkit._core cimport Collector, Index, Scorer, address, bound, row_t, wants
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
-from knnkit.simd.integers cimport VECTOR_BYTES, u64v, u64v_any, u64v_load, u64v_splat, u64v_store
+from knnkit.simd.integers cimport (
+    VECTOR_BYTES,
+    count_bits,
+    u64v,
+    u64v_any,
+    u64v_load,
+    u64v_splat,
+    u64v_store,
+)
 from knnkit.simd.slices cimport (
     GROUP,
     MOST_PLANES,
@@ -33,6 +41,7 @@ cdef enum:
     ABSENT = 32  # The bucket of a position past the end of a string.
     N_BUCKETS = 33
     MOST_POSITIONS = 8192  # Later positions are left to the scorer.
+    FEW_ROWS = 8  # These are quicker to score than to sort.
     NO_ROWS = 0  # The first two bitmaps of every tile.
     ALL_ROWS = 1
     FIRST_PLANE = 2  # Then the planes of each row's distance from the usual record.
@@ -236,8 +245,19 @@ cdef class Bitmaps(Index):
             left = left & at_most(sums, self.n_planes, max(most, 0))
             if not u64v_any(left):
                 return 0
+            if count_marked(left) <= FEW_ROWS:
+                return offer_marked(left, first, NULL, 0, scorer, collector, query)
             lower = (take_least(sums, self.n_planes, &left, &least) - plan.excess) / plan.divisor
             offer_marked(least, first, NULL, lower, scorer, collector, query)
+
+
+cdef inline Py_ssize_t count_marked(u64v marked) noexcept nogil:
+    cdef uint64_t words[TILE_WORDS]
+    cdef Py_ssize_t count = 0, word
+    u64v_store(words, marked)
+    for word in range(TILE_WORDS):
+        count += count_bits(words[word])
+    return count
 
 
 cdef inline void write_buckets(Text text, Py_ssize_t n_positions, uint8_t* buckets) noexcept nogil:

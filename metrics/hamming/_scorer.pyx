@@ -1,7 +1,7 @@
 """Exact Hamming distances between packed strings."""
 
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
 from knnkit._core cimport Scorer, row_t
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
@@ -12,12 +12,16 @@ from knnkit.simd.integers cimport VECTOR_BYTES, count_bits, u8v_load, u8v_unequa
 cdef class HammingScorer(Scorer):
     cdef object owners
     cdef Packed queries, rows
+    cdef const uint8_t* queries_end
+    cdef const uint8_t* rows_end
     cdef Text query
     cdef bint normalize
 
     def __init__(self, queries, rows, bint normalize):
         self.owners = queries, rows
         self.queries, self.rows, self.normalize = packed(queries), packed(rows), normalize
+        self.queries_end = <uint8_t*>self.queries.letters + <Py_ssize_t>queries.letters.nbytes
+        self.rows_end = <uint8_t*>self.rows.letters + <Py_ssize_t>rows.letters.nbytes
 
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
         self.query = text_at(&self.queries, query)
@@ -31,29 +35,25 @@ cdef class HammingScorer(Scorer):
         for i in range(count):
             row = text_at(&self.rows, rows[i])
             shorter, longer = min(row.length, self.query.length), max(row.length, self.query.length)
-            distances[i] = longer - shorter + count_differences(self.query, row, shorter)
+            distances[i] = longer - shorter + self.count_differences(row, shorter)
             if self.normalize and longer:
                 distances[i] /= longer
         return 0
 
-
-cdef inline Py_ssize_t count_differences(Text a, Text b, Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t count = 0, start = 0, i
-    if a.width == b.width == 1:
-        while start + VECTOR_BYTES <= length:
-            count += count_bits(u8v_unequal_bits(
-                u8v_load(<uint8_t*>a.letters + start), u8v_load(<uint8_t*>b.letters + start)
-            ))
-            start += VECTOR_BYTES
-        return count + count_in_tail(a.letters + start, b.letters + start, length - start)
-    for i in range(length):
-        count += letter_at(a, i) != letter_at(b, i)
-    return count
-
-
-cdef inline uint8_t count_in_tail(const char* a, const char* b, Py_ssize_t length) noexcept nogil:
-    cdef uint8_t count = 0  # A byte, so that the compiler can use narrower vectors.
-    cdef Py_ssize_t i
-    for i in range(length):
-        count += a[i] != b[i]
-    return count
+    cdef inline Py_ssize_t count_differences(self, Text row, Py_ssize_t length) noexcept nogil:
+        cdef const uint8_t* a = <uint8_t*>self.query.letters
+        cdef const uint8_t* b = <uint8_t*>row.letters
+        cdef Py_ssize_t count = 0, start = 0, i
+        cdef uint64_t bits
+        # The last load may run on into later strings, but not past the end of them all.
+        if self.query.width == row.width == 1 and (
+            min(self.queries_end - a, self.rows_end - b) >= length + VECTOR_BYTES
+        ):
+            while True:
+                bits = u8v_unequal_bits(u8v_load(a + start), u8v_load(b + start))
+                if length - start < VECTOR_BYTES:
+                    return count + count_bits(bits & (1ULL << length - start) - 1)
+                count, start = count + count_bits(bits), start + VECTOR_BYTES
+        for i in range(length):
+            count += letter_at(self.query, i) != letter_at(row, i)
+        return count
