@@ -3,7 +3,7 @@
 
 cdef enum:
     SLOTS = 32
-    MOST_SORTED = 256
+    MOST_RANKED = 256
     UNSEEN = 0x7F800000  # The bits of infinity.
 
 cdef union Key:
@@ -32,11 +32,14 @@ cdef inline uint32_t at_most(u32v keys, float limit) noexcept nogil:
     return f32v_not_above_bits(lanes_from_bits(keys), f32v_splat(limit))
 
 
+cdef inline u32v keys_from(const Shortlist* found, Py_ssize_t start) noexcept nogil:
+    """A vector of keys, with the top bit set in lanes past the last."""
+    cdef u32v past = u32v_splat(found.count - 1 - start) - lanes_numbered() >> 31 << 31
+    return u32v_load(found.keys + start) | past
+
+
 cdef inline float kth_key(Shortlist* found, Py_ssize_t k) noexcept nogil:
     """The k-th smallest key, or a little more."""
-    cdef Py_ssize_t i
-    for i in range(SLOTS // F32_LANES):
-        u32v_store(found.keys + found.count + i * F32_LANES, u32v_splat(UNSEEN))
     if k == 1 or found.count <= SLOTS // 2:
         return kth_by_counting(found, k, SLOTS // 2)
     if 3 * k <= 2 * SLOTS:
@@ -54,7 +57,7 @@ cdef inline float kth_by_counting(Shortlist* found, Py_ssize_t k, int n_slots) n
         own[i] = kth
     while start < found.count:
         for i in range(n_slots // F32_LANES):
-            own[i] = lanes_lesser(own[i], u32v_load(found.keys + start + i * F32_LANES))
+            own[i] = lanes_lesser(own[i], keys_from(found, start + i * F32_LANES))
         start += n_slots
     for i in range(n_slots // F32_LANES):
         u32v_store(slots + i * F32_LANES, own[i])
@@ -77,6 +80,7 @@ cdef inline u32v count_smaller(const uint32_t* keys, Py_ssize_t count, u32v own)
 cdef inline float kth_by_bisection(Shortlist* found, Py_ssize_t k) noexcept nogil:
     cdef Py_ssize_t n_vectors = (found.count + F32_LANES - 1) // F32_LANES, below, i
     cdef u32v least = u32v_splat(UNSEEN), room = least, keys
+    u32v_store(found.keys + found.count, least)
     for i in range(n_vectors):
         keys = u32v_load(found.keys + i * F32_LANES)
         least = lanes_lesser(least, keys)
@@ -95,31 +99,31 @@ cdef inline float kth_by_bisection(Shortlist* found, Py_ssize_t k) noexcept nogi
 
 cdef inline void keep(Shortlist* found, float limit) noexcept nogil:
     """Drop the rows whose keys are above the limit."""
-    if limit == INFINITY:
-        return
     cdef Shortlist kept = Shortlist(found.keys, found.places, 0)
     cdef Py_ssize_t start = 0
     cdef u32v keys
-    u32v_store(found.keys + found.count, u32v_splat(UNSEEN))
+    cdef uint32_t present
     while start < found.count:
         keys = u32v_load(found.keys + start)
-        append(&kept, keys, u32v_load(found.places + start), at_most(keys, limit))
+        present = (1 << min(found.count - start, <Py_ssize_t>F32_LANES)) - 1
+        append(&kept, keys, u32v_load(found.places + start), at_most(keys, limit) & present)
         start += F32_LANES
     found.count = kept.count
 
 
-cdef inline void sort_by_key(
-    uint32_t* keys, const uint32_t* items, Py_ssize_t count, uint32_t* ordered
-) noexcept nogil:
-    """Up to MOST_SORTED items, nearly in order. Counting smaller keys needs no branch."""
-    cdef uint32_t ranks[MOST_SORTED]
-    cdef Py_ssize_t n_vectors = (count + F32_LANES - 1) // F32_LANES, i
-    cdef u32v own
-    for i in range(n_vectors):  # A key's last byte becomes its number, so that none are equal.
-        own = u32v_load(keys + i * F32_LANES) >> 8 << 8
-        u32v_store(keys + i * F32_LANES, own | lanes_numbered() + u32v_splat(i * F32_LANES))
-    for i in range(n_vectors):
-        own = u32v_load(keys + i * F32_LANES)
-        u32v_store(ranks + i * F32_LANES, count_smaller(keys, count, own))
+cdef inline void rank(const double* distances, Py_ssize_t count, uint8_t* order) noexcept nogil:
+    """Order up to MOST_RANKED distances, all but those that agree to five digits, without branches."""
+    cdef uint32_t keys[MOST_RANKED]
+    cdef uint32_t ranks[MOST_RANKED]
+    cdef Py_ssize_t start = 0, i
+    cdef int64_t first, bits
+    memcpy(&first, distances, 8)
     for i in range(count):
-        ordered[ranks[i]] = items[i]
+        # The bits around the first distance's, and then the number, so that no keys are equal.
+        memcpy(&bits, distances + i, 8)
+        keys[i] = min(max((bits - first >> 34) + (1 << 22), 0), (1 << 23) - 1) << 8 | i
+    while start < count:
+        u32v_store(ranks + start, count_smaller(keys, count, u32v_load(keys + start)))
+        start += F32_LANES
+    for i in range(count):
+        order[ranks[i]] = <uint8_t>i

@@ -10,9 +10,10 @@ Each step of a search waits for the last, so a group of queries takes each step 
 
 cimport cython
 from libc.math cimport INFINITY, pow
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from knnkit._core cimport Collector, Scorer, address, bound, offer, row_t
+from knnkit._core cimport Collector, Scorer, address, bound, row_t, wants
 from knnkit.simd.floats cimport (
     F32_LANES,
     F64_LANES,
@@ -117,7 +118,7 @@ cdef class Walk:
         self.headroom = 0.1
 
         cdef Py_ssize_t size = min(collector.n_queries, <Py_ssize_t>GROUP), i
-        cdef Py_ssize_t capacity = 2 * k + MOST_SORTED + LEAF_ROWS + SLOTS
+        cdef Py_ssize_t capacity = 2 * k + MOST_RANKED + LEAF_ROWS + SLOTS
         points = np.empty(2 * size * self.n_columns)
         lists = np.empty(2 * size * capacity, np.uint32)
         paths = np.empty(self.n_levels * GROUP * sizeof(Visit), np.uint8)
@@ -188,7 +189,7 @@ cdef class Walk:
         """Lower the limit: by a guess, or, where ties or a radius fill the list, by scoring."""
         if seeker.is_guessing:
             self.guess(seeker)
-            if seeker.due < 2 * self.k + MOST_SORTED:
+            if seeker.due < 2 * self.k + MOST_RANKED:
                 return 0
             # A later guess would leave offered rows above the limit, for a second walk to repeat.
             seeker.is_guessing, seeker.due = False, LEAF_ROWS
@@ -206,17 +207,24 @@ cdef class Walk:
             prefetch(self.stored + found.places[i] * self.row_bytes + self.row_bytes - 1)
 
     cdef int submit(self, Seeker* seeker) except -1 nogil:
-        """Offer the fetched rows nearest first, which is the order that collectors take fastest."""
-        cdef uint32_t ordered[MOST_SORTED]
-        cdef Shortlist found = seeker.found
-        cdef Py_ssize_t start = 0, count
-        self.scorer.prepare(seeker.query)
-        while start < found.count:
-            count = min(found.count - start, <Py_ssize_t>MOST_SORTED)
-            sort_by_key(found.keys + start, found.places + start, count, ordered)
-            offer(self.scorer, self.collector, seeker.query, <row_t*>ordered, count)
-            start += count
-        seeker.found.count = 0
+        """Like `offer`, but nearest first, which is the order that collectors take fastest."""
+        cdef double distances[MOST_RANKED]
+        cdef uint8_t order[MOST_RANKED]
+        cdef const row_t* rows = <row_t*>seeker.found.places
+        cdef Py_ssize_t query = seeker.query, count, i
+        self.scorer.prepare(query)
+        self.collector.n_scored += seeker.found.count
+        while seeker.found.count:
+            count = min(seeker.found.count, <Py_ssize_t>MOST_RANKED)
+            self.scorer.score(rows, count, bound(self.collector, query), distances)
+            order[0] = 0
+            if count > 1:
+                rank(distances, count, order)
+            for i in range(count):
+                if wants(self.collector, query, rows[order[i]], distances[order[i]]):
+                    self.collector.add(query, rows[order[i]], distances[order[i]])
+            rows += count
+            seeker.found.count -= count
         return 0
 
 
