@@ -10,6 +10,10 @@ import numpy as np
 
 include "_hit_lists.pxi"
 
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* p)
+
 # Up to this k, moving hits along to keep them in order beats a heap and a final sort.
 cdef Py_ssize_t MOST_KEPT_SORTED = 128
 
@@ -85,6 +89,13 @@ cdef class TopK(Collector):
         self.storage.rows = <Py_ssize_t*>address(self.rows)
         self.counts_owner = np.zeros(n_queries, np.intp)
         self.counts = <Py_ssize_t*>address(self.counts_owner)
+
+    cdef void expect(self, Py_ssize_t query) noexcept nogil:
+        cdef Py_ssize_t start = query * self.k, i
+        prefetch(self.counts + query)
+        for i in range(0, min(self.k, MOST_KEPT_SORTED) + 7, 8):
+            prefetch(self.storage.distances + start + min(i, self.k - 1))
+            prefetch(self.storage.rows + start + min(i, self.k - 1))
 
     cdef int add(self, Py_ssize_t query, row_t row, double distance) except -1 nogil:
         keep(self, query, Hit(distance, row))

@@ -25,6 +25,7 @@ cdef class Collector:
     cdef public Py_ssize_t n_scored
     cdef public bint is_abandoned  # Set from another thread to end the search at the next offer.
     cdef Hit* limits  # For each query, the last (distance, row) that is still wanted.
+    cdef void expect(self, Py_ssize_t query) noexcept nogil
     cdef int add(self, Py_ssize_t query, row_t row, double distance) except -1 nogil
 
 

@@ -54,6 +54,9 @@ cdef class Collector:
     def __dealloc__(self):
         free(self.limits)
 
+    cdef void expect(self, Py_ssize_t query) noexcept nogil:
+        """A hint, from an index that takes queries out of order, that this one's turn is near."""
+
     cdef int add(self, Py_ssize_t query, row_t row, double distance) except -1 nogil:
         """Keep a row that `wants` has accepted. Rows come in any order, each at most once."""
         raise NotImplementedError

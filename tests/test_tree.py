@@ -45,7 +45,7 @@ PRUNABLE = {
 }
 AWKWARD = {
     "overflow": lambda X: X * 3e307,
-    "subnormal": lambda X: X * 1e-312,
+    "subnormal": lambda X: X * 1e-320,
     "all sizes of row": lambda X: X * 10.0 ** (60 * X[:, :1]),
     "all sizes of cell": lambda X: X * 10.0 ** (20 * X[::-1]),
     "mostly zeros": lambda X: X * (X > 1),

@@ -52,6 +52,17 @@ PRIMITIVE u32v lanes_lesser(u32v a, u32v b) {
 #endif
 }
 
+/* Add one to the counts in the lanes where a is less than b. Both are under 2 ** 31. */
+PRIMITIVE u32v lanes_count_less(u32v counts, u32v a, u32v b) {
+#if VECTOR_BYTES == 64
+    __m512i old = (__m512i)counts;
+    __mmask16 less = X86(cmplt_epi32_mask, a, b);
+    return (u32v)_mm512_mask_add_epi32(old, less, old, _mm512_set1_epi32(1));
+#else
+    return counts - (u32v)((signed_lanes)a < (signed_lanes)b);
+#endif
+}
+
 PRIMITIVE uint32_t lanes_least(u32v a) {
     for (int apart = F32_LANES / 2; apart; apart /= 2) {
 #if defined(__clang__)

@@ -12,6 +12,7 @@ cdef extern from "knnkit/simd/lanes.h" nogil:
     f32v lanes_from_doubles(f64v first, f64v second)
     u32v lanes_numbered()
     u32v lanes_lesser(u32v a, u32v b)
+    u32v lanes_count_less(u32v counts, u32v a, u32v b)
     uint32_t lanes_least(u32v a)
     void lanes_store_chosen(uint32_t* p, u32v a, uint32_t bits)
     int lanes_count(uint32_t bits)

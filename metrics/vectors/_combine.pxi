@@ -101,7 +101,17 @@ cdef void combine_rows(
     Py_ssize_t count,
     double* totals,
 ) noexcept nogil:
-    cdef Py_ssize_t n = self.n_columns, i
+    cdef Py_ssize_t n = self.n_columns, i, j
+    cdef double total, gap
+    if Term is Square or Term is Absolute or Term is Largest:
+        if n < 8 and not self.scales:  # The same sum, without vectors that are mostly empty.
+            for i in range(count):
+                total = 0
+                for j in range(n):
+                    gap = values[rows[i] * n + j] - self.query[j]
+                    total = join(term, total, gap * gap if Term is Square else fabs(gap))
+                totals[i] = total
+            return
     for i in range(count):
         totals[i] = combine(term, values + rows[i] * n, self.query, self.scales, n)
 

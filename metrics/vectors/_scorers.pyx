@@ -57,7 +57,7 @@ cdef void score_norms(
     if not self.takes_root:
         return
     # Roots are taken only of sums near or under the cutoff's; the margins dwarf the rounding.
-    cutoff *= 1 + 1e-9
+    cutoff = cutoff * (1 + 1e-9) + 5e-324
     cdef double most = (cutoff * cutoff if p == 2 else pow(cutoff, p)) * (1 + 1e-9)
     cdef Py_ssize_t i
     for i in range(count):

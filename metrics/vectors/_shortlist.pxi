@@ -73,7 +73,7 @@ cdef inline u32v count_smaller(const uint32_t* keys, Py_ssize_t count, u32v own)
     cdef u32v smaller = u32v_splat(0)
     cdef Py_ssize_t i
     for i in range(count):
-        smaller = smaller + (u32v_splat(keys[i]) - own >> 31)
+        smaller = lanes_count_less(smaller, u32v_splat(keys[i]), own)
     return smaller
 
 
@@ -112,7 +112,7 @@ cdef inline void keep(Shortlist* found, float limit) noexcept nogil:
 
 
 cdef inline void rank(const double* distances, Py_ssize_t count, uint8_t* order) noexcept nogil:
-    """Order up to MOST_RANKED distances, all but those that agree to five digits, without branches."""
+    """Order up to MOST_RANKED distances, but for those that agree to five digits."""
     cdef uint32_t keys[MOST_RANKED]
     cdef uint32_t ranks[MOST_RANKED]
     cdef Py_ssize_t start = 0, i

@@ -35,6 +35,7 @@ from knnkit.simd.floats cimport (
 from knnkit.simd.integers cimport count_bits, lowest_bit, u32v, u32v_load, u32v_splat, u32v_store
 from knnkit.simd.lanes cimport (
     lanes_count,
+    lanes_count_less,
     lanes_from_bits,
     lanes_from_bytes,
     lanes_from_doubles,
@@ -198,6 +199,13 @@ cdef class Walk:
         seeker.limit = min(seeker.limit, self.sure_limit(seeker))
         return 0
 
+    cdef inline void expect_leaf(self, Py_ssize_t leaf) noexcept nogil:
+        """Start loading the first of its codes, and its row numbers."""
+        cdef Py_ssize_t start = self.starts[leaf], i
+        for i in range(4):
+            prefetch(self.codes + start * self.n_columns + 64 * i)
+            prefetch(self.rows + start + 16 * i)
+
     cdef inline void fetch(self, Shortlist* found) noexcept nogil:
         """Turn places into row numbers, and start loading those rows."""
         cdef Py_ssize_t i
@@ -245,6 +253,8 @@ cdef int search_group(const Term* term, Walk walk, Py_ssize_t size) except -1 no
         for i in range(size):
             open_child(term, walk, &seekers[i], &visit[i], lanes[i], &visit[GROUP + i])
     for i in range(size):
+        walk.expect_leaf(visit[i].first + lanes[i])
+    for i in range(size):
         visit_leaf(term, walk, &seekers[i], &visit[i], lanes[i])
     for i in range(size):
         if seekers[i].found.count >= seekers[i].due:
@@ -259,6 +269,7 @@ cdef int search_group(const Term* term, Walk walk, Py_ssize_t size) except -1 no
             walk.guess(&seekers[i])
     for i in range(size):
         walk.fetch(&seekers[i].found)
+        walk.collector.expect(seekers[i].query)
     for i in range(size):
         walk.submit(&seekers[i])
     for i in range(size):
@@ -299,6 +310,10 @@ cdef int visit_children(const Term* term, Walk walk, Seeker* seeker, Visit* visi
     cdef uint32_t waiting = visit.waiting & lanes_within(visit.keys, seeker.limit)
     cdef Py_ssize_t lane
     cdef Visit child
+    cdef uint32_t unloaded = waiting if visit.first < walk.n_leaves else 0
+    while unloaded:
+        walk.expect_leaf(visit.first + lowest_bit(unloaded))
+        unloaded &= unloaded - 1
     while waiting:
         if count_bits(waiting) > FEW:
             lane = nearest_lane(visit.keys, waiting)
@@ -328,9 +343,6 @@ cdef inline void visit_leaf(
     cdef Shortlist found = seeker.found
     cdef f32v floor = f32v_splat(seeker.floor), limit = f32v_splat(seeker.limit)
     walk.n_visits += 1
-    prefetch(walk.rows + start)
-    prefetch(walk.rows + start + 16)
-    prefetch(walk.rows + start + 32)
     while done < count:
         bound_codes(
             term, seeker.point, parent.boxes + lane, codes + done, count, parent.keys[lane], keys
