@@ -13,6 +13,8 @@ from knnkit.records.cells import NUMBER_TYPES, is_missing, place, show, unusable
 from knnkit.records.sparse import SparseVectors
 from knnkit.records.tables import ROW_TYPES, Table, as_table, check_batch, check_width, unmasked
 
+BLOCK_VALUES = 1 << 16  # Copied, and then checked while they are still in the cache.
+
 
 class Vectors(Records):
     """A C-contiguous matrix of finite numbers: float32 where that is exact, else float64."""
@@ -70,18 +72,24 @@ def read_matrix(X: Any, copy: bool) -> np.ndarray:
             "Pass at least one column."
         )
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-    with np.errstate(over="ignore"):
-        values = np.array(array, dtype, order="C", copy=copy or not array.flags.aligned or None)
-    if array.dtype.kind == "f":
-        check_finite(values, labels)
+    is_usable = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+    values = array if is_usable and not copy else np.empty(array.shape, dtype)
+    step = max(16, BLOCK_VALUES // array.shape[1])
+    for start in range(0, len(array), step):
+        block = values[start : start + step]
+        if values is not array:
+            with np.errstate(over="ignore"):
+                block[...] = array[start : start + step]
+        if array.dtype.kind == "f":
+            check_finite(block, labels, start)
     return values
 
 
-def check_finite(values: np.ndarray, labels: Sequence[Hashable]) -> None:
-    # A NaN or an infinity shows in the extremes, which need no temporary matrix.
-    if values.size and not (-np.inf < values.min() and values.max() < np.inf):
-        row, column = np.argwhere(~np.isfinite(values))[0].tolist()
-        raise unusable(values[row, column], row, labels[column])
+def check_finite(values: np.ndarray, labels: Sequence[Hashable], first_row: int = 0) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0].tolist()
+        raise unusable(values[row, column], first_row + row, labels[column])
 
 
 def _two_dimensional(X: Any) -> np.ndarray:

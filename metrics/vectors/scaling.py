@@ -47,6 +47,15 @@ def _standard(sums: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _range(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low = values.min(axis=0).astype(np.float64)
+    low = column_extremes(values, np.minimum).astype(np.float64)
     with np.errstate(over="ignore"):
-        return low, np.minimum(values.max(axis=0) - low, np.finfo(np.float64).max)
+        return low, np.minimum(column_extremes(values, np.maximum) - low, np.finfo(np.float64).max)
+
+
+def column_extremes(values: np.ndarray, choose: np.ufunc) -> np.ndarray:
+    """NumPy is slow down narrow columns, so lay many rows side by side first."""
+    n_rows, n_columns = values.shape
+    abreast = min(n_rows, 1 + 2048 // n_columns)
+    whole = n_rows - n_rows % abreast
+    some = choose.reduce(values[:whole].reshape(-1, abreast * n_columns))
+    return choose.reduce(np.concatenate([some.reshape(abreast, n_columns), values[whole:]]))
