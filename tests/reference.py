@@ -49,6 +49,15 @@ def mahalanobis(rows):
     return lambda a, b: math.hypot(*whitening @ np.subtract(a, b, dtype=float))
 
 
+def haversine(a, b, degrees=False, radius=1):
+    unit = math.pi / 180 if degrees else 1
+    (north, east), (other_north, other_east) = map(float, a), map(float, b)
+    up = math.sin((north - other_north) * unit / 2)
+    across = math.sin((east - other_east) * unit / 2)
+    square = up**2 + math.cos(north * unit) * math.cos(other_north * unit) * across**2
+    return 2 * radius * math.asin(math.sqrt(square))
+
+
 def hamming(a, b, normalize=False):
     count = sum(x != y for x, y in zip_longest(a, b, fillvalue=object()))
     return count / max(len(a), len(b), 1) if normalize else count
@@ -129,6 +138,8 @@ FORMULAS = {
     "gower": lambda rows: mixed(rows, skip=True),
     "hamming": lambda rows: hamming,
     "hamming(normalize=True)": lambda rows: lambda a, b: hamming(a, b, True),
+    "haversine": lambda rows: haversine,
+    "haversine(degrees=True, radius=6371)": lambda rows: lambda a, b: haversine(a, b, True, 6371),
     "jaccard": lambda rows: jaccard,
     "jaro": lambda rows: Jaro.distance,
     "jaro_winkler": lambda rows: JaroWinkler.distance,

@@ -71,3 +71,11 @@ MAKERS = {
     },
     "mixed": {"people": _people},
 }
+
+# For the metrics that take only some records of their kind.
+OWN_MAKERS = {
+    "haversine": {
+        "globe": lambda rng, n: rng.uniform([-1.5, -7], [1.5, 7], (n, 2)),
+        "town": lambda rng, n: (rng.integers(30, size=(n, 2)) / 1e4 + 0.8).astype(np.float32),
+    },
+}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import MAKERS
+from samples import MAKERS, OWN_MAKERS
 
 from knnkit import Neighbors, list_metrics, pairwise, simd
 from knnkit.registry import make_metric
@@ -20,7 +20,7 @@ CASES = [
     pytest.param(metric, make, id=f"{metric}-{name}")
     for metric in METRICS
     for kind in make_metric(metric).kinds or MAKERS
-    for name, make in MAKERS[kind].items()
+    for name, make in OWN_MAKERS.get(make_metric(metric).name, MAKERS[kind]).items()
 ]
 
 

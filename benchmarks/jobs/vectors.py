@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics.pairwise import haversine_distances
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
 
@@ -77,6 +78,7 @@ def real_data(folder: Path) -> Iterator[Job]:
     housing = partial(numbers, folder, "california_housing", 5_000)
     mnist = partial(numbers, folder, "mnist_5k", 1_000)
     yield job("euclidean", "2d-f64-cities", partial(coordinates, folder), TREES, 3)
+    yield job("haversine", "cities", partial(places, folder), ON_SPHERE, 3)
     yield job("euclidean", "8d-f64-housing", housing, TREES + SCANS, 2)
     yield job("euclidean", "16d-f64-letter", letter, TREES + SCANS, 2)
     yield job("euclidean", "784d-f32-mnist", partial(mnist, "f4"), SCANS, 2)
@@ -160,6 +162,11 @@ def coordinates(folder: Path) -> Data:
     return hold_out(points, 70_000, table["country"])
 
 
+def places(folder: Path) -> Data:
+    data = coordinates(folder)
+    return Data(np.radians(data.rows), np.radians(data.queries), data.labels)
+
+
 def word_weights(folder: Path) -> Data:
     table = read(folder, "banking77")
     return hold_out(TfidfVectorizer().fit_transform(table["text"]), 2_000, table["intent"])
@@ -223,6 +230,18 @@ def estimator(library: str, algorithm: str, job: Job, data: Data, threads: int) 
     return lambda queries: model.kneighbors(prepare(queries))[1]
 
 
+def by_chords(build: Callable[..., Search], job: Job, data: Data, threads: int) -> Search:
+    """Places rank the same by the straight line between them, which a k-d tree can search."""
+
+    def unit_vectors(places: np.ndarray) -> np.ndarray:
+        (up, north), (out, east) = np.sin(places.T), np.cos(places.T)
+        return np.column_stack([out * east, out * north, up])
+
+    points = Data(unit_vectors(data.rows), data.queries, data.labels)
+    search = build(replace(job, metric="euclidean"), points, threads)
+    return lambda queries: search(unit_vectors(queries))
+
+
 def classifier(algorithm: str, job: Job, data: Data, threads: int) -> Search:
     # Without n_jobs: on a job this small, starting joblib's threads would be most of the time.
     return KNeighborsClassifier(job.k, algorithm=algorithm).fit(data.rows, data.labels).predict
@@ -234,6 +253,11 @@ TREES = (
     Peer("pykdtree", "pykdtree", pykdtree),
     CKDTREE,
     Peer("intelex k-d tree", "sklearnex", partial(estimator, "sklearnex", "kd_tree")),
+)
+ON_SPHERE = (
+    Peer("scikit-learn ball tree", "sklearn", partial(estimator, "sklearn", "ball_tree")),
+    Peer("pykdtree on unit vectors", "pykdtree", partial(by_chords, pykdtree)),
+    Peer("SciPy cKDTree on unit vectors", "scipy", partial(by_chords, ckdtree)),
 )
 SCANS = (
     Peer("FAISS flat", "faiss", faiss_flat),
@@ -254,6 +278,8 @@ def metric_options(metric: str) -> dict[str, Any]:
 
 
 def reference(job: Job, rows: Any, queries: Any) -> np.ndarray:
+    if job.metric == "haversine":
+        return haversine_distances(queries, rows)
     if sparse.issparse(rows):
         rows, queries = rows.toarray(), queries.toarray()
     # With the rows outermost, each is read from memory once.

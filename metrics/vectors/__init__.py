@@ -8,6 +8,7 @@ from knnkit.metrics.vectors.family import (
     Minkowski,
     SqEuclidean,
 )
+from knnkit.metrics.vectors.sphere import Haversine
 from knnkit.metrics.vectors.statistical import BrayCurtis, Canberra, Correlation, Mahalanobis
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Correlation",
     "Cosine",
     "Euclidean",
+    "Haversine",
     "Mahalanobis",
     "Manhattan",
     "Minkowski",

@@ -107,9 +107,9 @@ cdef class Walk:
     def __init__(self, tree, Py_ssize_t k, Scorer scorer, Collector collector):
         stored, geometry = tree.values, tree.geometry
         self.scorer, self.collector, self.k = scorer, collector, k
-        self.n_columns, self.n_leaves = stored.shape[1], tree.n_leaves
+        self.n_columns, self.n_leaves = len(tree.weights), tree.n_leaves
         self.n_levels, self.root = tree.n_levels, len(tree.firsts) - 2
-        self.stored, self.row_bytes = <char*>address(stored), self.n_columns * stored.itemsize
+        self.stored, self.row_bytes = <char*>address(stored), stored.shape[1] * stored.itemsize
         self.nodes, self.firsts = <double*>address(tree.nodes), <int32_t*>address(tree.firsts)
         self.starts, self.codes = <int32_t*>address(tree.starts), <uint8_t*>address(tree.codes)
         self.rows, self.weights = <row_t*>address(tree.rows), <double*>address(tree.weights)
