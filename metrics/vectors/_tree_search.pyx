@@ -9,7 +9,7 @@ Each step of a search waits for the last, so a group of queries takes each step 
 """
 
 cimport cython
-from libc.math cimport INFINITY, pow
+from libc.math cimport INFINITY, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -181,8 +181,10 @@ cdef class Walk:
         return <float>key if key < 1e37 else INFINITY
 
     cdef void guess(self, Seeker* seeker) noexcept nogil:
-        cdef float kth = kth_key(&seeker.found, self.k)
-        seeker.limit = min(seeker.limit, max(kth * (1 + self.headroom), <float>1e-30))
+        cdef float kth = kth_key(&seeker.found, self.k), headroom = self.headroom
+        if kth > 16 and self.power.p >= 1:  # Many leaves away, codes' errors are a smaller share.
+            headroom = max(headroom * root(16 / kth, self.power.p), <float>4e-4)
+        seeker.limit = min(seeker.limit, max(kth * (1 + headroom), <float>1e-30))
         keep(&seeker.found, seeker.limit)
         seeker.due = seeker.found.count + 4 + self.k // 2
 

@@ -28,7 +28,11 @@ cdef Power power_of(double p) noexcept:
 cdef inline double raised(double base, double p) noexcept nogil:
     if p == 1 or p == INFINITY:
         return base
-    return base * base if p == 2 else pow(base, p)
+    return base * base if p == 2 else sqrt(base) if p == 0.5 else pow(base, p)
+
+
+cdef inline float root(float key, double p) noexcept nogil:
+    return key if p == INFINITY else <float>raised(key, 1 / p)
 
 
 cdef inline f32v add_term(const Term* term, f32v keys, f32v gaps) noexcept nogil:
