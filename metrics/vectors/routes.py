@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from knnkit.metrics.vectors.family import VectorMetric
 
 TRIAL_QUERIES = 16
-TRIAL_SHARE = 0.05  # Of what scans cost, the most that may go on trying a sample's tree.
+TRIAL_SHARE = 0.04  # Of the time that scans take, the most that may go on a sample's tree.
 SAMPLE_SIZES = (512, 4096, 32768, 262144)
 
 
@@ -81,7 +81,11 @@ class Routes(Index):
         forecast = self._forecasts.get(octave)
         if forecast is None:
             forecast = Forecast(self._costs.query(self._costs.on_noise(k or 10)), 0)
-        while not self._is_clear(forecast, break_even) and (tree := self._next_trial(forecast)):
+        budget = TRIAL_SHARE * self._scanned / job.n_threads
+        while not self._is_clear(forecast, break_even):
+            tree = self._next_trial(forecast, budget)
+            if tree is None:
+                break
             work = self._costs.scaled_up(self._try(tree, job), len(tree.values))
             forecast = Forecast(self._costs.query(work), len(tree.values))
         self._forecasts[octave] = forecast
@@ -92,13 +96,13 @@ class Routes(Index):
             return 3 * forecast.cost < break_even
         # A small sample hides structure, so it mostly errs on the high side.
         doubt = self.n_rows / forecast.n_tried
-        return not forecast.cost / doubt**0.4 < break_even < forecast.cost * doubt**0.1
+        return not forecast.cost / doubt**0.4 < break_even < forecast.cost * doubt**0.2
 
-    def _next_trial(self, forecast: Forecast) -> Tree | None:
+    def _next_trial(self, forecast: Forecast, budget: float) -> Tree | None:
         if self._tree is not None:
             return self._tree if forecast.n_tried < self.n_rows else None
         for size in SAMPLE_SIZES:
-            is_cheap = self._costs.trial(size, TRIAL_QUERIES) < TRIAL_SHARE * self._scanned
+            is_cheap = self._costs.trial(size, TRIAL_QUERIES) < budget
             if forecast.n_tried < size < self.n_rows / 2 and is_cheap:
                 return Tree(self._geometry, self._rows.values[spread_rows(self.n_rows, size)], 1)
         return None
