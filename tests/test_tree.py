@@ -152,3 +152,11 @@ def test_memory_of_a_fitted_model(n_columns, monkeypatch):
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert X.nbytes < held < 1.5 * X.nbytes + 24 * len(X)
+
+
+def test_each_stored_row_among_the_others():
+    X = np.round(noise(1500, 3) * 30)
+    matrix = pairwise(X)
+    np.fill_diagonal(matrix, np.inf)
+    indices = Neighbors("euclidean", 4, algorithm="tree").fit(X).kneighbors()[1]
+    assert_array_equal(indices, matrix.argsort(kind="stable")[:, :4])

@@ -222,6 +222,8 @@ cdef class Walk:
         cdef uint8_t order[MOST_RANKED]
         cdef const row_t* rows = <row_t*>seeker.found.places
         cdef Py_ssize_t query = seeker.query, count, i
+        if self.collector.is_abandoned:
+            raise InterruptedError
         self.scorer.prepare(query)
         self.collector.n_scored += seeker.found.count
         while seeker.found.count:
