@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from samples import MAKERS
+from samples import MAKERS, OWN_MAKERS
 
 from knnkit import Metric, list_metrics, register_metric
 from knnkit.testing import check_metric
@@ -18,7 +18,7 @@ NUMBERS = [0, 1, 2, 5]
         pytest.param(name, make, id=f"{name}-{sample}")
         for name, info in list_metrics().items()
         for kind in info.kinds or MAKERS
-        for sample, make in MAKERS[kind].items()
+        for sample, make in OWN_MAKERS.get(name, MAKERS[kind]).items()
     ],
 )
 def test_every_built_in_metric_passes(name, make):
