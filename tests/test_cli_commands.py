@@ -213,6 +213,11 @@ def test_explain_prints_what_the_library_does():
     assert "value for petal_width" in mistake("explain m.knn 5 3 1", "")
 
 
+def test_explain_under_an_ascii_locale():
+    fit("name,y\nAndé,a\nAnd,b\n", "y")
+    assert "Prediction: a" in run("explain m.knn", "And\udcc3\udca9").out
+
+
 def test_match_joins_two_files_and_keeps_every_query():
     write("people.csv", PEOPLE)
     write("orders.csv", "Who,n\nKarl Jung,1\n,2\nNobody at all,3\nBo Lee,4\n")

@@ -215,7 +215,7 @@ def run(arguments: Sequence[str] | None) -> int:
     except click.ClickException as error:
         problem = error.format_message()
     except OSError as error:
-        problem = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        problem = f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}."
         _abandon_output()
     except (TypeError, ValueError) as error:
         problem = messages.reworded(str(error))

@@ -88,7 +88,9 @@ def _bundle(name: str, kind: type[Any], *options: Callable[[Command], Command]) 
 def _delimiter(text: str) -> str:
     delimiter = "" if text.lower() == "none" else _DELIMITER_NAMES.get(text.lower(), text)
     if len(delimiter) > 1 or delimiter in ('"', "\n", "\r"):
-        raise ValueError(f"{text!r} cannot separate cells. Give one character, tab or none.")
+        raise click.BadParameter(
+            f"{text!r} cannot separate cells. Give one character, tab or none."
+        )
     return delimiter
 
 
@@ -96,14 +98,16 @@ def _encoding(name: str) -> str:
     try:
         "a".encode(name)
     except LookupError:
-        raise ValueError(f"{name!r} is unknown. Give a name such as utf-8 or cp1250.") from None
+        raise click.BadParameter(
+            f"{name!r} is unknown. Give a name such as utf-8 or cp1250."
+        ) from None
     return name
 
 
 def _set(text: str) -> tuple[str, str]:
     column, _, separator = text.partition("=")
     if not column or not separator:
-        raise ValueError(f"Give a column and what separates its items, as in '{column}=|'.")
+        raise click.BadParameter(f"Give a column and what separates its items, as in '{column}=|'.")
     return column, _DELIMITER_NAMES.get(separator, separator)
 
 
@@ -113,7 +117,9 @@ def _ks(text: str) -> tuple[int, ...]:
         found = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", part)
         first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
         if not 1 <= first <= last < first + MOST_KS:
-            raise ValueError(f"{text!r} is not valid. Give numbers from 1, as in 5, 1-25 or 1,3,5.")
+            raise click.BadParameter(
+                f"{text!r} is not valid. Give numbers from 1, as in 5, 1-25 or 1,3,5."
+            )
         ks += range(first, last + 1)
     return tuple(dict.fromkeys(ks))
 

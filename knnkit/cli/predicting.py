@@ -67,7 +67,9 @@ def explain(model_path: str, values: tuple[str, ...], decimal: str | None, sets:
     _check_count(schema, len(values), "got values for")
     reading = Reading(decimal=decimal, missing=tuple(schema.missing))
     table = Table("The record", Source(iter(()), header=schema.names), reading, ())
-    cells = pd.DataFrame([[value.strip() for value in values]], [0], schema.names, TEXT)
+    # Under an ASCII locale, Python hands over the other bytes of an argument undecoded.
+    texts = [value.encode(errors="surrogateescape").decode(errors="replace") for value in values]
+    cells = pd.DataFrame([[text.strip() for text in texts]], [0], schema.names, TEXT)
     record = read_all(table, cells, schema.columns)
     if not _find_usable(model, record)[0]:
         gaps = [name for name in record if record[name].isna().any()]
