@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from knnkit import ragged, threads
+from knnkit import memory, ragged, threads
 from knnkit.auto import metric_for
 from knnkit.records.tables import materialized
 from knnkit.store import Store
@@ -39,6 +39,11 @@ def pairwise(A: Any, B: Any = None, metric: Any = "auto", n_jobs: int | None = N
     A = materialized(A)
     store = _store(A if B is None else materialized(B), metric)
     queries = store.records.read_queries(A)
+    memory.require_room(
+        f"A matrix of {len(queries):,} x {store.n_rows:,} distances",
+        8 * len(queries) * store.n_rows,
+        "Pass a part of A at a time, or find only the nearest with Neighbors",
+    )
     matrix = np.empty((len(queries), store.n_rows))
 
     def fill(batch: slice) -> None:

@@ -14,7 +14,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from knnkit import auto, parameters, ragged
+from knnkit import auto, gathering, parameters, ragged
 from knnkit.growth.segment import Batch, Segment, Task
 from knnkit.growth.segments import Segments
 from knnkit.hits import Hits
@@ -213,6 +213,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         """A sparse matrix of records by stored rows: ones, or with mode="distance" distances."""
         parameters.check(mode=mode)
         distances, indices = self.kneighbors(X, n_neighbors)
+        gathering.require_room_for_graph(indices.size)
         values = distances.ravel() if mode == "distance" else np.ones(indices.size)
         offsets = np.arange(len(indices) + 1) * indices.shape[1]
         return csr_matrix((values, indices.ravel(), offsets), (len(indices), self.n_samples_fit_))
@@ -324,6 +325,9 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     def _predict(self, X: Any, method: Callable[..., list[np.ndarray]]) -> list[np.ndarray]:
         request, seating, fallbacks = self._prediction(X)
+        if method is Predictor.predict_proba:
+            n_queries = self._segments.count_queries(request)
+            gathering.require_room_for_shares(n_queries, self._segments.targets)
         return method(self._segments.predictor_for(request), request, seating, fallbacks)
 
     def _wanted(self, seating: Seating) -> Wanted:

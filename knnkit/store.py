@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from knnkit import ragged
+from knnkit import gathering, ragged
 from knnkit._core import MAX_ROWS, Index, Scorer
 from knnkit.groups import Groups, find_groups
 from knnkit.hits import HIT_BUDGET, Hits
@@ -113,31 +113,7 @@ class Store:
 
     def find_rows(self, request: Request) -> Hits:
         """Each query's wanted rows, rather than groups."""
-        if self.groups is None and request.wanted == Wanted(request.wanted.k):
-            n_queries = self.n_rows if request.queries is None else len(request.queries)
-            if n_queries > 1000:
-                return self._find_k_rows(request, n_queries)
-
-        def consume(hits: Hits, own_rows: np.ndarray | None) -> list[Hits]:
-            return list(hits.rows(self.groups, request.wanted.k, own_rows))
-
-        batches, places = self.search(request, consume)
-        hits = Hits.concatenate([part for parts in batches for part in parts])
-        return hits if places is None else hits.take(places)
-
-    def _find_k_rows(self, request: Request, n_queries: int) -> Hits:
-        """Every query has k hits, so threads can write them in place while they are cached."""
-        k = request.wanted.k
-        assert k is not None
-        rows, distances = np.empty(n_queries * k, np.intp), np.empty(n_queries * k)
-
-        def write(batch: slice, hits: Hits) -> None:
-            (hits,) = hits.rows(None, k, np.r_[batch] if request.queries is None else None)
-            entries = slice(batch.start * k, batch.stop * k)
-            rows[entries], distances[entries] = hits.groups, hits.distances
-
-        self.plan(request).run(write)
-        return Hits(np.arange(0, n_queries * k + 1, k), rows, distances)
+        return gathering.find_rows(self, request)
 
     def search(
         self, request: Request, consume: Consumer[Result]

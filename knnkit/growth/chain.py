@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from knnkit import ragged
+from knnkit import gathering, ragged
 from knnkit.growth.segment import Segment, Task
 from knnkit.hits import HIT_BUDGET, Hits
 from knnkit.predictor import Answers, Decide, Predictor, answer, joined
@@ -33,6 +33,8 @@ class Chain:
 
     def find_rows(self, request: Request) -> Hits:
         k, starts = request.wanted.k, ragged.offsets_of(np.array([*map(len, self.parts)]))
+        readings: Any = request.queries
+        tally = gathering.tally_for(request.wanted, len(readings.each[0]))
 
         def consume(found: list[Hits]) -> Hits:
             rows = [
@@ -40,7 +42,7 @@ class Chain:
                 for part, hits in zip(self.parts, found, strict=True)
             ]
             shifted = [h._replace(groups=h.groups + s) for h, s in zip(rows, starts, strict=False)]
-            return Hits.merge(shifted).first(k)
+            return tally.count(Hits.merge(shifted).first(k))
 
         return Hits.concatenate(self.search(request, consume))
 

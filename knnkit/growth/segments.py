@@ -93,6 +93,12 @@ class Segments:
                 return Readings(chain, [queries, *others])
         return self.whole().store.records.read_queries(X)
 
+    def count_queries(self, request: Request) -> int:
+        queries = request.queries
+        if queries is None:
+            return self.n_rows
+        return len(queries.each[0] if isinstance(queries, Readings) else queries)
+
     def store_for(self, request: Request) -> Store | Chain:
         queries = request.queries
         return queries.chain if isinstance(queries, Readings) else self.whole().store
