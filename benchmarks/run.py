@@ -21,10 +21,10 @@ import table
 from check import Reference
 from data import count
 from job import Job
-from jobs import categories, choosing, mixed, plugins, sets, statistical, strings, vectors
+from jobs import categories, choosing, million, mixed, plugins, sets, statistical, strings, vectors
 from timing import PeerTime, predict_cost, time_knnkit, time_peers
 
-FAMILIES = (strings, sets, categories, vectors, statistical, mixed, plugins)
+FAMILIES = (strings, sets, categories, vectors, statistical, mixed, plugins, million)
 
 
 def parse_arguments() -> argparse.Namespace:
