@@ -42,7 +42,7 @@ _MODULES = {
     "pairwise": "distances",
     "register_metric": "registry",
 }
-_PACKAGES = ("datasets", "metrics", "plots", "testing")
+_PACKAGES = ("dask", "datasets", "metrics", "plots", "testing")
 
 
 def get_include() -> str:

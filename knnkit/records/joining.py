@@ -14,6 +14,7 @@ from knnkit.records.both import Both
 from knnkit.records.categories import Categories, Vocabulary, code_type
 from knnkit.records.fields import MISSING, Fields, distinct
 from knnkit.records.objects import Objects
+from knnkit.records.series import Series
 from knnkit.records.sets import Sets
 from knnkit.records.sparse import SparseVectors
 from knnkit.records.strings import Strings
@@ -25,8 +26,8 @@ def read_more(stored: Records, X: Any) -> Records:
     """X as rows to store after these. The result shares no memory with X."""
     if type(stored) not in _JOINS:
         raise TypeError(
-            f"partial_fit cannot add to records of the type {type(stored).__name__}. Call fit "
-            "with all the rows."
+            f"Records of the type {type(stored).__name__} cannot be read in batches or shards. "
+            "Call Neighbors.fit with all the rows."
         )
     records = _READERS.get(type(stored), type(stored).read_queries)(stored, X)
     records.names = stored.names
@@ -163,6 +164,7 @@ _JOINS: dict[type, Callable[[Any], Records]] = {
     Vectors: lambda parts: Vectors(_end_to_end(parts, "values")),
     SparseVectors: _join_sparse,
     Strings: lambda parts: Strings(_end_to_end(parts, "letters"), _offsets(parts)),
+    Series: lambda parts: Series(_end_to_end(parts, "values"), _offsets(parts)),
     Sets: _join_sets,
     Categories: _join_categories,
     Fields: _join_fields,

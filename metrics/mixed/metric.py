@@ -15,6 +15,7 @@ from knnkit.learnt import describe, finisher, fitter, revive
 from knnkit.metric import FunctionMetric, Metric, is_number
 from knnkit.metrics.mixed._scorer import MixedScorer
 from knnkit.metrics.mixed.index import MixedIndex, find_axes
+from knnkit.metrics.mixed.sharded import fit_field
 from knnkit.records import Records, Vectors
 from knnkit.records.cells import find_missing, show
 from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds, require_table
@@ -23,6 +24,7 @@ from knnkit.records.kinds import column_kind, is_free_text
 from knnkit.records.tables import Table
 from knnkit.registry import make_metric, register_metric
 from knnkit.saving.checks import require, shaped, within
+from knnkit.sharding import Shards, cannot_shard
 
 _METRIC_FOR = {"number": "manhattan", "date": "manhattan", "set": "jaccard", "list": "jaccard"}
 
@@ -160,14 +162,26 @@ class Mixed(Metric):
         merged.spans_ = spans
         return merged
 
+    def fit_shards(self, shards: Shards) -> Self:
+        if self._learns:
+            raise cannot_shard(self, "it learns from the labels", "Give weights as a dict")
+        fields = [fit_field(metric, shards, j) for j, metric in enumerate(self.metrics_.values())]
+        metrics, spans = zip(*fields, strict=True)
+        self.costs_ = shards.fold(self._costs, np.maximum.reduce)
+        self.metrics_ = dict(zip(self.metrics_, metrics, strict=True))
+        self.spans_ = np.array(spans, np.float64)
+        return self
+
     def _fit_fields(self, X: Fields, y: np.ndarray | None, step: Callable[[Metric], Any]) -> None:
-        costs = []
         for metric, values, codes in zip(self.metrics_.values(), X.values, X.codes.T, strict=True):
             if values is not None and (fit := step(metric)):
                 present = codes != MISSING
                 fit(values.take(codes[present]), None if y is None else y[present])
-            costs.append(0 if values is None else _cost_per_row(metric, values))
-        self.costs_ = np.array(costs, np.float64)
+        self.costs_ = self._costs(X)
+
+    def _costs(self, X: Fields) -> np.ndarray:
+        fields = zip(self.metrics_.values(), X.values, strict=True)
+        return np.array([0.0 if rows is None else _cost_per_row(m, rows) for m, rows in fields])
 
     def scorer(self, queries: Fields, rows: Fields) -> Scorer:
         return self._scorer(queries, rows, self.weights_)

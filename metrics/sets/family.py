@@ -9,12 +9,14 @@ from scipy.sparse import issparse
 from knnkit._core import Index, Scorer
 from knnkit.auto import SENTENCE_LENGTH
 from knnkit.metric import Metric
+from knnkit.metrics.sets import rarity
 from knnkit.metrics.sets._grams import cut
 from knnkit.metrics.sets.postings import Postings
 from knnkit.records import Records, Sets, Strings
 from knnkit.records.cells import is_missing
 from knnkit.records.tables import as_list, check_batch, named_table
 from knnkit.registry import register_metric
+from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
 SCORERS = "knnkit.metrics.sets._scorers"
@@ -111,9 +113,31 @@ class Tfidf(SetMetric):
     An item that is in df of the n rows has the weight log((1 + n) / (1 + df)) + 1.
     """
 
+    codes_: rarity.Codes | None = None  # Of the items of all the shards, if it is fitted on shards.
+
+    def read(self, X: Any) -> Records:
+        self.codes_ = None
+        return super().read(X)
+
+    def encode(self, records: Any, stored: Any = None) -> Sets:
+        if self.codes_ is None:
+            return super().encode(records, stored)
+        sets = super().encode(records)
+        if stored is None:
+            return rarity.recode_rows(sets, self.codes_)
+        return rarity.recode_queries(sets, self.codes_, stored, as_stored=sets is records)
+
     def fit(self, X: Sets, y: np.ndarray | None = None) -> Self:
-        counts = np.append(X.count_items(), 0)  # The last stands for every unseen item.
-        idf = np.log((1 + len(X)) / (1 + counts)) + 1
+        return self._weigh(len(X), X.count_items())
+
+    def fit_shards(self, shards: Shards) -> Self:
+        n_rows, counts = rarity.count_items(shards)
+        self.codes_ = {item: code for code, item in enumerate(counts)}
+        return self._weigh(n_rows, np.fromiter(counts.values(), np.intp))
+
+    def _weigh(self, n_rows: int, counts: np.ndarray) -> Self:
+        counts = np.append(counts, 0)  # The last stands for every unseen item.
+        idf = np.log((1 + n_rows) / (1 + counts)) + 1
         # A float64 from 1 to 512 is a whole number of these units, so sums of them are exact.
         self.squared_weights_ = (idf * idf * 2.0**52).astype(np.uint64)
         return self

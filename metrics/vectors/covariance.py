@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnkit.records.joining import extremes
+from knnkit.sharding import Shards
+
 # A value becomes three digits of at most 2 ** 16 in size. Sums of their products are whole
 # numbers that float64 holds for a block and int64 for any number of rows, so they are exact.
 N_DIGITS = 3
@@ -25,12 +28,31 @@ class Whitening(NamedTuple):
 
 def learn_whitening(values: np.ndarray) -> Whitening:
     """Directions in which the rows do not vary are left unscaled, as a constant column is."""
-    n = len(values)
+    frame = _frame(values)
+    return _whitening(len(values), *_exact_moments(values, *frame), *frame)
+
+
+def learn_whitening_of_shards(shards: Shards) -> Whitening:
+    frame = _frame(np.vstack([each.values for each in shards.map(extremes)]))
+    n, sums, products = shards.fold(
+        lambda rows: (len(rows), *_exact_moments(rows.values, *frame)),
+        lambda moments: tuple(map(sum, zip(*moments, strict=True))),
+    )
+    return _whitening(n, sums, products, *frame)
+
+
+def _frame(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The middles and units that bring every column into [-1, 1]."""
     low, high = values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64)
     middles = np.clip(low / 2 + high / 2, low, high)
     units = np.maximum(high - middles, middles - low)
     units[units == 0] = 1
-    sums, products = _exact_moments(values, middles, units)
+    return middles, units
+
+
+def _whitening(
+    n: int, sums: np.ndarray, products: np.ndarray, middles: np.ndarray, units: np.ndarray
+) -> Whitening:
     one = BASE**N_DIGITS // 2
     # In whole numbers, this loses nothing to cancellation.
     covariance = (n * products - np.outer(sums, sums)).astype(np.float64)

@@ -15,10 +15,12 @@ from knnkit.metrics.vectors.routes import Routes
 from knnkit.metrics.vectors.scaling import learn_scaling, merge_scaling, summarize_scaling
 from knnkit.metrics.vectors.scan import Scan
 from knnkit.metrics.vectors.sparse import learn_sparse_scaling, sparse_index, sparse_scorer
+from knnkit.metrics.vectors.sparse_shards import learn_sparse_scaling_of_shards
 from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Records, SparseVectors, Vectors
 from knnkit.registry import register_metric
 from knnkit.saving.checks import shaped, within
+from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
 SCORERS = "knnkit.metrics.vectors._scorers"
@@ -81,6 +83,14 @@ class VectorMetric(Metric):
         merged = copy(self)
         merged.centres_, merged.scales_ = learnt
         return merged
+
+    def fit_shards(self, shards: Shards) -> Self:
+        if self.scale is None:
+            return self
+        if shards.kind() is not SparseVectors:
+            return self.merge(shards.map(self.summarize))
+        self.centres_, self.scales_ = learn_sparse_scaling_of_shards(shards, self.scale)
+        return self
 
     def scorer(self, queries: Any, rows: Vectors | SparseVectors) -> Scorer:
         if isinstance(rows, SparseVectors):

@@ -1,5 +1,6 @@
 """The vector metrics on sparse rows: their scaling, scorer and index."""
 
+from collections.abc import Iterator
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,17 @@ WIDEST_SCALED = 1 << 28
 
 def learn_sparse_scaling(rows: SparseVectors, scale: str) -> tuple[np.ndarray, np.ndarray]:
     """(centres, scales), with the scales of the dense form. Nothing is centred."""
+    learnt = [
+        (used, learn_scaling(block, scale, len(rows))[1]) for used, block in dense_blocks(rows)
+    ]
+    scales = np.ones(rows.width)
+    for columns, values in learnt:
+        scales[columns] = values
+    return np.zeros(rows.width), scales
+
+
+def dense_blocks(rows: SparseVectors) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Columns of a similar count, and their values as a block, with a zero in each that has any."""
     if rows.width > WIDEST_SCALED:
         raise ValueError(
             f"X has {rows.width:,} columns, too many to keep a scale for each. Drop the empty "
@@ -35,16 +47,13 @@ def learn_sparse_scaling(rows: SparseVectors, scale: str) -> tuple[np.ndarray, n
     used, by_column = _invert(rows, rows.values)
     counts = ragged.lengths_of(by_column.indptr)
     magnitudes = np.frexp(counts)[1]
-    scales = np.ones(rows.width)
-    # Columns of a similar count make a dense block, with a zero in each that has any.
     for magnitude in np.unique(magnitudes).tolist():
         some = np.flatnonzero(magnitudes == magnitude)
         offsets, entries = ragged.select(by_column.indptr, some)
         owners = ragged.owners(offsets)
         block = np.zeros((min(1 << magnitude, len(rows)), len(some)), rows.values.dtype)
         block[np.arange(len(owners)) - offsets[owners], owners] = by_column.data[entries]
-        scales[used[some]] = learn_scaling(block, scale, len(rows))[1]
-    return np.zeros(rows.width), scales
+        yield used[some], block
 
 
 def sparse_scorer(metric: "VectorMetric", queries: SparseVectors, rows: SparseVectors) -> Scorer:

@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from knnkit._core import Scorer
-from knnkit.metrics.vectors.covariance import learn_whitening
+from knnkit.metrics.vectors.covariance import learn_whitening, learn_whitening_of_shards
 from knnkit.metrics.vectors.family import SCORERS, Cosine, VectorMetric
 from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Vectors
 from knnkit.registry import register_metric
+from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
 
@@ -41,6 +42,10 @@ class Mahalanobis(DenseMetric):
 
     def fit(self, X: Any, y: np.ndarray | None = None) -> Self:
         self.centres_, self.scales_, self.whitening_ = learn_whitening(X.values)
+        return self
+
+    def fit_shards(self, shards: Shards) -> Self:
+        self.centres_, self.scales_, self.whitening_ = learn_whitening_of_shards(shards)
         return self
 
     def dense_scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
