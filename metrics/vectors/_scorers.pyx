@@ -269,6 +269,8 @@ cdef class RatioScorer(VectorScorer):
     """Σ|a - b| / Σ|a + b|, or `by_column` Σ(|a - b| / (|a| + |b|)), after centring and scaling."""
 
     cdef bint by_column, query_is_huge
+    cdef double query_size  # Σ|b|
+    cdef double most_gap  # A greater Σ|a - b| puts a row past the cutoff.
 
     def __init__(self, queries, rows, scales, centres, bint by_column):
         super().__init__(queries, rows, scales, centres)
@@ -278,12 +280,18 @@ cdef class RatioScorer(VectorScorer):
         VectorScorer.prepare(self, query)
         standardize(self, self.query, self.scratch)
         self.query, self.query_is_huge = self.scratch, largest_size(self, self.scratch) > HUGE
+        self.query_size = combine(<Absolute*>NULL, self.query, self.zeros, NULL, self.n_columns)
         return 0
 
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
         cdef Py_ssize_t i, start
+        # Σ|a + b| is at most Σ|a - b| + 2 Σ|b|. The margins dwarf the rounding.
+        cutoff = cutoff * (1 + 1e-9) + 1e-300
+        self.most_gap = INFINITY
+        if cutoff < 1:
+            self.most_gap = 2 * self.query_size * cutoff / (1 - cutoff) + 1e-300
         for i in range(count):
             start = rows[i] * self.n_columns
             if self.rows_are_float32:
@@ -315,4 +323,6 @@ cdef inline double ratio(RatioScorer self, const real* row, const double* query)
     if self.by_column:
         return combine(<Ratio*>NULL, row, query, NULL, self.n_columns)
     cdef double gap = combine(<Absolute*>NULL, row, query, NULL, self.n_columns)
+    if gap > self.most_gap:
+        return INFINITY
     return gap / combine(<AbsoluteSum*>NULL, row, query, NULL, self.n_columns) if gap else 0
