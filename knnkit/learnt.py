@@ -8,21 +8,25 @@ whose `fit` is slow or random, or that settles something in `read`, defines thes
 - `refit(X, y)`, if `restore` leaves something to be derived, is called in place of `fit`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from copy import copy
+from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from knnkit import registry
-from knnkit.metric import FunctionMetric, Metric
+from knnkit.adapters import options_for
+from knnkit.metric import Adapter, FunctionMetric, Metric
 from knnkit.records import Objects, Records, SparseVectors, Vectors
 from knnkit.records.fields import Fields
+from knnkit.records.series import Series
 from knnkit.registry import make_metric
 
 
 class UnknownMetric(ValueError):
-    """A name or an option that no registered metric has."""
+    """A name that no registered metric has."""
 
 
 def registered_name(plugin: Any) -> str | None:
@@ -30,37 +34,40 @@ def registered_name(plugin: Any) -> str | None:
 
 
 def registered_plugin(name: str) -> Any:
-    """The function or class that has this name."""
-    instantiate({"name": name, "options": {}})
-    return registry._plugins[name]
-
-
-def identify(metric: Metric) -> dict[str, Any]:
-    """The name and options from which `instantiate` makes the same metric, unfitted."""
-    is_function = isinstance(metric, FunctionMetric)
-    name = registered_name(metric.function if is_function else type(metric))
-    if name is None and not is_function and _is_field_variant(metric):
-        name = metric.name
-    if name is None:
-        raise ValueError(
-            f"the metric {metric.name} is not registered, and a file holds only a metric's name "
-            'and options. Register it with knnkit.register_metric("name"), and save again.'
-        )
-    return {"name": name, "options": metric.get_params(deep=False)}
-
-
-def instantiate(identity: dict[str, Any]) -> Metric:
-    name, options = identity["name"], identity["options"]
     if not name.isidentifier():
         raise ValueError(f"{name!r} is not the name of a metric")
     try:
-        make_metric(name)
+        return registry.find(name).plugin
     except ValueError as error:
         raise UnknownMetric(
             f"It needs the metric {name!r}. Install or import the plugin that registers that "
             f"name, and load again. ({error})"
         ) from error
-    return make_metric(name, **options)
+
+
+def identify(metric: Metric) -> dict[str, Any]:
+    """The name and options from which `instantiate` makes the same metric, unfitted."""
+    given = metric.get_params(deep=False)
+    for name in filter(None, [metric.name, registered_name(_origin(metric))]):
+        try:
+            # A function that was registered as part of the metric comes back with it.
+            defaults = options_for(registered_plugin(name), name).defaults
+            options = {k: v for k, v in given.items() if not (callable(v) and v is defaults.get(k))}
+            twin = make_metric(name, **options)
+        except (ValueError, TypeError):
+            continue
+        if _is_same(twin, metric) or _is_field_variant(metric, twin):
+            _check_options_are_seen(metric, twin, defaults.keys() - given.keys())
+            return {"name": name, "options": options}
+    raise ValueError(
+        f"the metric {metric.name} is not registered, and a file holds only a metric's name and "
+        'options. Register it with knnkit.register_metric("name"), and save again.'
+    )
+
+
+def instantiate(identity: dict[str, Any]) -> Metric:
+    registered_plugin(identity["name"])
+    return make_metric(identity["name"], **identity["options"])
 
 
 def describe(metric: Any) -> dict[str, Any]:
@@ -97,11 +104,34 @@ def covers_fit(metric: Metric, method: str) -> bool:
     return False
 
 
-def _is_field_variant(metric: Metric) -> bool:
+def _origin(metric: Metric) -> Any:
+    return metric.function if isinstance(metric, Adapter) else type(metric)
+
+
+def _is_same(one: Metric, other: Metric) -> bool:
+    a, b = _origin(one), _origin(other)
+    if isinstance(a, partial) and isinstance(b, partial):  # An adapter may wrap its plugin anew.
+        parts = [[f.func, *f.args, *f.keywords.values()] for f in (a, b)]
+        return [*a.keywords] == [*b.keywords] and [*map(id, parts[0])] == [*map(id, parts[1])]
+    return a is b
+
+
+def _is_field_variant(metric: Metric, twin: Metric) -> bool:
     try:
-        return type(make_metric(metric.name).as_field()) is type(metric)
+        return _is_same(twin.as_field(), metric)
     except ValueError:
         return False
+
+
+def _check_options_are_seen(metric: Metric, twin: Metric, unseen: Set[str]) -> None:
+    """An option that is kept under another name is lost, unless it has its default value."""
+    if unseen and not isinstance(metric, Adapter):
+        for attribute, value in vars(twin).items():
+            if attribute != "name" and not np.array_equal(value, getattr(metric, attribute, ())):
+                raise ValueError(
+                    f"the metric {metric.name} does not keep its option {min(unseen)!r} under that "
+                    f"name. Set self.{min(unseen)} in its __init__."
+                )
 
 
 def _takes(metric: Metric, records: Records) -> bool:
@@ -111,6 +141,8 @@ def _takes(metric: Metric, records: Records) -> bool:
         return isinstance(copy(metric).read(records.values[:1]), Vectors)
     if isinstance(records, SparseVectors):
         return isinstance(copy(metric).read(csr_array((1, records.width))), SparseVectors)
+    if isinstance(records, Series):
+        return isinstance(copy(metric).read(records.take(slice(0, 1)).to_python()), Series)
     if type(metric).read in (Metric.read, FunctionMetric.read):
         return isinstance(records, Objects)
     return hasattr(metric, "restore") or not isinstance(records, Fields)

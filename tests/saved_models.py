@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from knnkit import Neighbors, register_metric
+from knnkit import Metric, Neighbors, register_metric
 from knnkit.metrics import Levenshtein, Mixed
+from knnkit.records.series import Series
 
 FOLDER = Path(__file__).parent / "saved"
 
@@ -24,7 +25,16 @@ class Example(NamedTuple):
     queries: Any
 
 
+class SumGap(Metric):
+    def read(self, X):
+        return Series.read(X)
+
+    def pairwise(self, queries, rows):
+        return [[abs(query.sum() - row.sum()) for row in rows] for query in queries]
+
+
 def register_plugin():
+    register_metric("sum_gap", replace=True)(SumGap)
     register_metric("length_gap", replace=True)(lambda a, b: abs(len(a) - len(b)))
 
 
@@ -96,6 +106,8 @@ MODELS = {
     "learnt_weights": Example({"metric": "gower(weights='learn')"}, PEOPLE[:5], LABELS, PEOPLE[4:]),
     "value_difference": Example({"metric": "value_difference"}, TABLE, LABELS, [("x", 2, "new")]),
     "pairs": Example({"metric": "rerank(then='jaro', candidates=5)"}, WORDS, LABELS, ["Neuville"]),
+    "mahalanobis": Example({"metric": "mahalanobis"}, MATRIX[:, :3], LABELS, [[1, 2, 0.5]]),
+    "series": Example({"metric": "sum_gap"}, [[1], [], [2, 5], [3, 1], [9]], LABELS, [[1, 2]]),
     "objects": Example(
         {"metric": "length_gap"}, [[1], "ab", {}, (1, 2, 3), {4, 5}], LABELS, ["xyz", []]
     ),

@@ -11,6 +11,7 @@ import pytest
 from saved_models import FOLDER, MODELS, register_plugin
 
 import knnkit
+from knnkit import registry
 from knnkit.saving import archive
 
 
@@ -109,7 +110,7 @@ def variants(manifest, arrays):
             others += [array * np.nan, -array, array * 0, array.astype("f4")]
         yield from ((manifest, arrays | {member: other}) for other in others)
     yield from ((other, arrays) for other in _edits(manifest))
-    for name in knnkit.list_metrics():
+    for name in filter(registry.built_in, registry.names()):
         metric = manifest["metric"] | {"name": name, "options": {}}
         yield manifest | {"metric": metric}, arrays
 

@@ -1,6 +1,7 @@
 """A model that grows by batches equals one fit on all its rows."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -10,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import MAKERS, words
 from scipy.sparse import csr_array
 from test_exactness import CASES
-from test_saving import FORMS, gap
+from test_saving import FORMS, gap, register_plugins
 
 import knnkit
-from knnkit import Metric, Neighbors, Strategy, register_metric, search
+from knnkit import Metric, Neighbors, Strategy, search
 from knnkit.growth import chain, segments
 from knnkit.metrics.vectors.tree import Tree
 from knnkit.store import Store
@@ -71,7 +72,7 @@ def test_every_metric(metric, make):
 
 @pytest.mark.parametrize(("options", "make"), FORMS.values(), ids=FORMS)
 def test_every_form_of_records_and_options(options, make):
-    register_metric("gap")(gap)
+    register_plugins()
     check_growth(options, make(np.random.default_rng(2), 100), [0, 60, 80, 81, 88, 90])
 
 
@@ -168,7 +169,7 @@ def test_labels_of_another_type_stay_as_given(batches):
 
 class Picky(Metric):
     def fit(self, X, y=None):
-        self.largest_ = X.values.max()
+        self.largest_ = X.max()
         if self.largest_ > 1000:
             raise ValueError("too large")
         return self
@@ -267,3 +268,14 @@ def test_searching_long_enough_joins_the_segments(monkeypatch):
     assert n_segments(model) == 3
     model.kneighbors(X)
     assert n_segments(model) == 1
+
+
+def test_threads_may_search_while_one_of_them_joins_the_segments():
+    rng = np.random.default_rng(8)
+    X, y = GRID(rng, 400), rng.integers(3, size=400)
+    batches = [X[:3], X[3:9], None, X[9:12]] * 2
+    expected = [*map(Neighbors(scale="standard").fit(X, y).predict, batches)]
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            model = grown(Neighbors(scale="standard"), X, y, [0, 270, 370, 400])
+            assert all(map(np.array_equal, pool.map(model.predict, batches), expected))

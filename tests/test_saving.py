@@ -1,5 +1,6 @@
 """A saved model comes back whole: answers, types and options."""
 
+import ctypes
 import datetime as dt
 import enum
 import json
@@ -8,8 +9,10 @@ import pickle
 import tracemalloc
 import uuid
 import zipfile
+from collections import Counter
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -17,6 +20,7 @@ import pandas as pd
 import pytest
 import saved_models
 from numpy.testing import assert_allclose, assert_array_equal
+from rapidfuzz.distance import Postfix
 from samples import MAKERS, words
 from scipy.sparse import csr_array
 from sklearn.base import clone
@@ -44,7 +48,8 @@ def reload(request, path):
 
 
 def assert_same_answers(loaded, model, queries):
-    assert repr(loaded.metric_) == repr(model.metric_)
+    assert type(loaded.metric_) is type(model.metric_)
+    assert repr(loaded.metric_).partition("(")[2] == repr(model.metric_).partition("(")[2]
     for X in queries, None:
         assert_array_equal(loaded.kneighbors(X), model.kneighbors(X))
         assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
@@ -84,6 +89,24 @@ def gap(a, b):
     return abs(len(repr(a)) - len(repr(b)))
 
 
+def padded(a, b, pad=0):
+    return gap(a, b) + pad
+
+
+def register_plugins():
+    register_metric("gap")(gap)
+    register_metric("padded")(padded)
+    register_metric("postfix")(Postfix.distance)
+    register_metric("slow_postfix")(partial(Postfix.distance, score_cutoff=3))
+    register_metric("upper")(Levenshtein(processor=str.upper))
+    register_metric("sum_gap")(saved_models.SumGap)
+    register_metric("pointer")(POINTER)
+
+
+_DOUBLES = ctypes.POINTER(ctypes.c_double)
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, _DOUBLES, _DOUBLES, ctypes.c_long, ctypes.c_void_p)
+POINTER = _SIGNATURE(lambda a, b, length, data: abs(a[0] - b[0]))
+WORDS = MAKERS["strings"]["scripts"]
 PLANE = MAKERS["vectors"]["plane"]
 FORMS = {
     "scaled": ({"metric": "cosine", "scale": "standard"}, PLANE),
@@ -106,6 +129,15 @@ FORMS = {
     "reranked": ({"metric": Rerank({"zip": "auto"}, Mixed({"zip": "value_difference"}))}, _frame),
     "reranked words": ({"metric": Rerank("tfidf", gap, 9)}, MAKERS["strings"]["scripts"]),
     "positions": ({"metric": "value_difference"}, lambda rng, n: words(rng, n, "acgt", 5, 5)),
+    "function with options": ({"metric": "padded(pad=2)"}, WORDS),
+    "rapidfuzz": ({"metric": Postfix.distance}, WORDS),
+    "rapidfuzz field": ({"metric": {"name": "postfix"}}, _frame),
+    "registered instance": ({"metric": "upper(normalize=True)"}, WORDS),
+    "rapidfuzz in python": ({"metric": "slow_postfix"}, WORDS),
+    "pointer": ({"metric": "pointer"}, PLANE),
+    "series": ({"metric": "sum_gap"}, lambda rng, n: [rng.random(i % 4) for i in range(n)]),
+    "arrays": ({"metric": gap}, lambda rng, n: [rng.random(i % 4) for i in range(n)]),
+    "counters": ({"metric": gap}, lambda rng, n: [*map(Counter, words(rng, n, "abc", 5))]),
     "objects": ({"metric": gap}, MAKERS["mixed"]["people"]),
     "object rows": ({"metric": "gap"}, lambda rng, n: _frame(rng, n)[["name", "zip"]]),
     "object matrix": ({"metric": "gap"}, MAKERS["vectors"]["grid"]),
@@ -114,7 +146,7 @@ FORMS = {
 
 @pytest.mark.parametrize(("options", "make"), FORMS.values(), ids=FORMS)
 def test_every_form_of_records_and_options(options, make, reload):
-    register_metric("gap")(gap)
+    register_plugins()
     rng = np.random.default_rng(1)
     records = make(rng, 50)
     model = Neighbors(**options).fit(records[:40], rng.integers(3, size=40))
@@ -251,6 +283,18 @@ def test_what_a_file_cannot_hold_is_refused(options, y, advice, path):
     with pytest.raises(ValueError, match=advice):
         Neighbors(**options).fit(["a"], [y]).save(path)
     assert path.read_text() == "earlier"
+
+
+class Secretive(Metric):
+    def __init__(self, size=1):
+        self._size = size
+
+
+def test_an_option_that_cannot_be_seen_is_not_lost(reload):
+    register_metric("secretive")(Secretive)
+    assert reload(Neighbors("secretive").fit(["a"])).metric_._size == 1
+    with pytest.raises(ValueError, match=r"Set self\.size"):
+        reload(Neighbors("secretive(size=2)").fit(["a"]))
 
 
 def test_an_unfitted_model_and_a_missing_file(path):

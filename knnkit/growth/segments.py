@@ -1,7 +1,6 @@
 """A model's rows as segments, which merge by doubling so that each row is copied log n times."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,10 +25,11 @@ class Segments:
     first search.
     """
 
-    def __init__(self, parts: Sequence[Segment], task: Task | None) -> None:
+    def __init__(self, parts: list[Segment], task: Task | None) -> None:
         self._parts, self.task = parts, task
         self.n_rows = sum(map(len, parts))
         self._unpaid = self.n_rows  # The cost of joining, less what searching apart has cost.
+        self._chain: Chain | None = None
         self._classes: list[Classes] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,12 +66,12 @@ class Segments:
         if len(parts) > 1:
             batch = Batch.join([part.batch() for part in parts])
             self._parts = parts = [Segment.refitted(parts[0].store.metric, batch, self.task)]
-            vars(self).pop("_chain", None)
+            self._chain = None
         return parts[0]
 
     @property
     def metric(self) -> Metric:
-        chain = self._chain
+        chain = self._chained()
         return self.whole().store.metric if chain is None else chain.parts[0].store.metric
 
     @property
@@ -84,7 +84,7 @@ class Segments:
 
     def read_queries(self, X: Any) -> Any:
         """X as the rows that will be searched read it. Joins them, once that would have paid."""
-        if self._unpaid > 0 and (chain := self._chain) is not None:
+        if self._unpaid > 0 and (chain := self._chained()) is not None:
             queries = chain.parts[0].store.records.read_queries(X)
             self._unpaid -= QUERY_ROWS * len(queries)
             if len(queries) and self._unpaid > 0:
@@ -112,15 +112,16 @@ class Segments:
         assert predictor is not None
         return predictor
 
-    @cached_property
-    def _chain(self) -> Chain | None:
+    def _chained(self) -> Chain | None:
         """The segments under the metric of all their rows, if it can be had from summaries."""
         parts = self._parts
         if len(parts) == 1 or any(part.summary is None for part in reversed(parts)):
             return None
-        metric = hooks.merge(parts[0].store.metric, [part.summary for part in parts])
-        self._parts = parts = [part.under(metric) for part in parts]
-        return Chain(parts)
+        if (chain := self._chain) is None:
+            metric = hooks.merge(parts[0].store.metric, [part.summary for part in parts])
+            self._chain = chain = Chain([part.under(metric) for part in parts])
+            parts[:] = chain.parts  # In place, in case another thread has joined them meanwhile.
+        return chain
 
     def _classes_of(self, parts: Sequence[Segment]) -> list[Classes]:
         """The caller holds the parts, because another thread may be joining them."""

@@ -48,7 +48,7 @@ def write(path: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -
 
 
 class Archive:
-    """An open file. Its arrays are read-only, and outlive it."""
+    """An open file. Its arrays outlive it, and are read-only if they are mapped."""
 
     def __init__(self, file: IO[bytes], mapped: bool) -> None:
         self._mapped = mapped
@@ -77,7 +77,6 @@ class Archive:
         )
         array = self._bytes(offset, size).view(dtype).reshape(shape)
         array = np.require(array, dtype.newbyteorder("="), "A")
-        array.flags.writeable = False
         if dtype.kind in "bU":  # The only types with bit patterns that are not values.
             unit, largest = (np.uint8, 1) if dtype.kind == "b" else (np.uint32, 0x10FFFF)
             require(array.reshape(-1).view(unit).max(initial=0) <= largest, f"{name} is garbled")

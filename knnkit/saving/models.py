@@ -140,9 +140,9 @@ def _rebuild(saved: Description) -> Neighbors:
     if metric.releases_gil:  # Compiled, so it may take only some types of records.
         store.scorer(distinct.take(slice(0, 1)))
     model = Neighbors(**saved["parameters"])
-    task = predictor and Task(
-        predictor.strategy, model.strategy is not None, model.class_weight, flat
-    )
+    task, asked = None, model.strategy is not None
+    if predictor is not None:
+        task = Task(predictor.strategy, asked, model.class_weight, flat)
     model._segments = Segments([Segment(store, predictor)], task)
     if saved["notes"] is not None:
         model.notes = saved["notes"]

@@ -11,13 +11,14 @@ from knnkit.records.both import Both
 from knnkit.records.categories import OWN_CODES, Categories, code_type
 from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds
 from knnkit.records.objects import Row
+from knnkit.records.series import Series
 from knnkit.saving.checks import BLOCK_BYTES, offsets_into, require, shaped, whole, within
 
 Description = dict[str, Any]
 
 WIDEST = 2**63 - 1
 WIDEST_UNLISTED_FLAGS = 1 << 20
-CONVERSIONS = {None: None, "digits": digits, "microseconds": microseconds}
+CONVERSIONS: dict[str | None, Any] = {None: None, "digits": digits, "microseconds": microseconds}
 
 
 class Kind(NamedTuple):
@@ -95,6 +96,11 @@ def _sparse(saved: Description) -> SparseVectors:
 def _strings(saved: Description) -> Strings:
     letters = within(shaped(saved["letters"], "letters", "u1 u2 u4", None), "letters", 0, 0x10FFFF)
     return Strings(letters, offsets_into(saved["offsets"], letters))
+
+
+def _series(saved: Description) -> Series:
+    values = within(shaped(saved["values"], "values", "f8", None), "values")
+    return Series(values, offsets_into(saved["offsets"], values))
 
 
 def _describe_sets(sets: Sets) -> Description:
@@ -209,6 +215,7 @@ KINDS = {
     "vectors": Kind(Vectors, lambda rows: {"values": rows.values}, _vectors),
     "sparse vectors": Kind(SparseVectors, _describe_sparse, _sparse),
     "strings": Kind(Strings, lambda s: {"letters": s.letters, "offsets": s.offsets}, _strings),
+    "series": Kind(Series, lambda s: {"values": s.values, "offsets": s.offsets}, _series),
     "sets": Kind(Sets, _describe_sets, _sets),
     "categories": Kind(Categories, _describe_categories, _categories),
     "mixed": Kind(Fields, _describe_fields, _fields),

@@ -1,6 +1,7 @@
 """Python values as JSON, and back with their types. {"$tag": content} is a value JSON lacks."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -13,6 +14,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from knnkit.learnt import identify, instantiate, registered_name, registered_plugin
+from knnkit.lowlevel import is_compiled
 from knnkit.metric import Metric
 from knnkit.records.cells import object_array, show
 from knnkit.saving.archive import is_portable
@@ -77,6 +79,7 @@ FORMS = {
     "$set": _collection(set),
     "$frozenset": _collection(frozenset),
     "$dict": Form(dict, lambda pairs: [[*pair] for pair in pairs.items()], dict),
+    "$counter": Form(Counter, dict, Counter),
     "$date": Form(date, date.isoformat, date.fromisoformat),
     "$time": _clock(time),
     "$datetime": _clock(datetime),
@@ -116,7 +119,7 @@ class Packer:
         is_pandas = getattr(sys.modules.get("pandas"), kind.__name__, None) is kind
         if tag := _TAGS.get(kind.__name__ if is_pandas else kind):
             return {tag: self.pack(FORMS[tag].content(value))}
-        if callable(value) and (name := registered_name(value)):
+        if name := registered_name(value):
             return {"$plugin": name}
         raise _refusal(value)
 
@@ -163,11 +166,11 @@ def unpack(packed: Any, read_array: Callable[[str], np.ndarray]) -> Any:
 
 
 def _refusal(value: Any) -> ValueError:
-    if callable(value):
+    if callable(value) or is_compiled(value):
         return ValueError(
             f"the function {getattr(value, '__name__', None) or show(value)} is code, which a "
-            "file cannot hold. Register a metric that does its work with knnkit.register_metric, "
-            "and fit with that name; or use pickle."
+            "file cannot hold. Give it, or the metric that has it as an option, a name with "
+            "knnkit.register_metric, and fit with that name; or use pickle."
         )
     return ValueError(
         f"{show(value)} is of the type {type(value).__name__}, which a file cannot hold. Convert "

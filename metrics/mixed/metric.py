@@ -13,9 +13,13 @@ from knnkit.auto import is_auto, metric_for
 from knnkit.growth.hooks import NOTHING, read_more, summarize
 from knnkit.learnt import describe, finisher, fitter, revive
 from knnkit.metric import FunctionMetric, Metric, is_number
+from knnkit.metrics.hamming import Hamming
 from knnkit.metrics.mixed._scorer import MixedScorer
 from knnkit.metrics.mixed.index import MixedIndex, find_axes
 from knnkit.metrics.mixed.sharded import fit_field
+from knnkit.metrics.sets.family import SetMetric
+from knnkit.metrics.strings.base import StringMetric
+from knnkit.metrics.vectors.family import Cosine, Norm
 from knnkit.records import Records, Vectors
 from knnkit.records.cells import find_missing, show
 from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds, require_table
@@ -27,6 +31,8 @@ from knnkit.saving.checks import require, shaped, within
 from knnkit.sharding import Shards, cannot_shard
 
 _METRIC_FOR = {"number": "manhattan", "date": "manhattan", "set": "jaccard", "list": "jaccard"}
+# These depend on nothing but the width of the values, and the extremes of their columns.
+_PLAIN_SPANS = [family.span for family in (Norm, Cosine, StringMetric, SetMetric, Hamming)]
 
 
 @register_metric("mixed")
@@ -92,7 +98,7 @@ class Mixed(Metric):
 
     def read_more(self, stored: Sequence[Fields], X: Any) -> Fields:
         readers = [
-            partial(read_more, metric, [rows.values[j] for rows in stored if rows.values[j]])
+            partial(read_more, metric, [each for rows in stored if (each := rows.values[j])])
             for j, metric in enumerate(self.metrics_.values())
         ]
         records = stored[0].read_with(stored[0].same_columns(X), readers)
@@ -143,7 +149,7 @@ class Mixed(Metric):
         outlines: list[Records | None] = []
         for metric, values in zip(self.metrics_.values(), X.values, strict=True):
             if values is not None and (
-                type(metric).span is Metric.span or summarize(metric, values) is not NOTHING
+                type(metric).span not in _PLAIN_SPANS or summarize(metric, values) is not NOTHING
             ):
                 return None
             is_vectors = isinstance(values, Vectors)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from math import inf, ulp
+from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +12,18 @@ from knnkit._core import Index, Scorer
 from knnkit.growth.hooks import NOTHING
 from knnkit.metric import Metric, is_number
 from knnkit.metrics.vectors.routes import Routes
-from knnkit.metrics.vectors.scaling import learn_scaling, merge_scaling, summarize_scaling
+from knnkit.metrics.vectors.scaling import (
+    learn_scaling,
+    merge_scaling,
+    saved_scaling,
+    summarize_scaling,
+)
 from knnkit.metrics.vectors.scan import Scan
 from knnkit.metrics.vectors.sparse import learn_sparse_scaling, sparse_index, sparse_scorer
 from knnkit.metrics.vectors.sparse_shards import learn_sparse_scaling_of_shards
 from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Records, SparseVectors, Vectors
 from knnkit.registry import register_metric
-from knnkit.saving.checks import shaped, within
 from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
@@ -65,9 +69,7 @@ class VectorMetric(Metric):
 
     def restore(self, learnt: dict[str, Any], records: Vectors | SparseVectors) -> None:
         if self.scale is not None:
-            width = records.n_columns
-            self.centres_ = within(shaped(learnt["centres"], "centres", "f8", width), "centres")
-            self.scales_ = within(shaped(learnt["scales"], "scales", "f8", width), "scales", ulp(0))
+            self.centres_, self.scales_ = saved_scaling(learnt, records.n_columns)
 
     def summarize(self, X: Vectors | SparseVectors) -> Any:
         if self.scale is None:

@@ -1,7 +1,7 @@
 """Learn each column's centre and scale. Stored values stay as given; scorers apply these."""
 
 from collections.abc import Sequence
-from math import isqrt
+from math import isqrt, ulp
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from knnkit.metrics.vectors._sums import UNIT_BITS, exact_sums
 from knnkit.records import Vectors
 from knnkit.records.joining import extremes
+from knnkit.saving.checks import shaped, within
 
 
 def learn_scaling(values: np.ndarray, scale: str, n_rows: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -19,6 +20,11 @@ def learn_scaling(values: np.ndarray, scale: str, n_rows: int = 0) -> tuple[np.n
     if scale == "standard":
         return _usable(*_standard(exact_sums(values), max(n_rows, len(values))))
     return _usable(*_range(values))
+
+
+def saved_scaling(learnt: dict[str, Any], width: int) -> tuple[np.ndarray, np.ndarray]:
+    centres, scales = (shaped(learnt[name], name, "f8", width) for name in ("centres", "scales"))
+    return within(centres, "centres"), within(scales, "scales", ulp(0))
 
 
 def summarize_scaling(rows: Vectors, scale: str) -> Any:

@@ -8,9 +8,11 @@ import numpy as np
 from knnkit._core import Scorer
 from knnkit.metrics.vectors.covariance import learn_whitening, learn_whitening_of_shards
 from knnkit.metrics.vectors.family import SCORERS, Cosine, VectorMetric
+from knnkit.metrics.vectors.scaling import saved_scaling
 from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Vectors
 from knnkit.registry import register_metric
+from knnkit.saving.checks import shaped, within
 from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
@@ -47,6 +49,15 @@ class Mahalanobis(DenseMetric):
     def fit_shards(self, shards: Shards) -> Self:
         self.centres_, self.scales_, self.whitening_ = learn_whitening_of_shards(shards)
         return self
+
+    def learnt(self) -> dict[str, Any]:
+        return super().learnt() | {"whitening": self.whitening_}
+
+    def restore(self, learnt: dict[str, Any], records: Any) -> None:
+        width = records.n_columns
+        self.centres_, self.scales_ = saved_scaling(learnt, width)
+        whitening = shaped(learnt["whitening"], "whitening weights", "f8", width, width)
+        self.whitening_ = within(whitening, "whitening weights")
 
     def dense_scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
         return kernel(SCORERS).WhitenedScorer(
