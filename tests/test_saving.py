@@ -85,8 +85,12 @@ def _frame(rng, n):
     )
 
 
+def _size(record):
+    return len(repr(record.tolist() if isinstance(record, np.ndarray) else record))
+
+
 def gap(a, b):
-    return abs(len(repr(a)) - len(repr(b)))
+    return abs(_size(a) - _size(b))
 
 
 def padded(a, b, pad=0):
@@ -345,6 +349,8 @@ def test_files_of_earlier_releases_open_whole(name, mapped):
     found = saved_models.answers(model, example.queries)
     expected = json.loads(path.with_suffix(".json").read_text())
     assert_allclose(found.pop("distances"), expected.pop("distances"), rtol=1e-12)
+    if model.strategy == "mean":
+        assert_allclose(found.pop("predictions"), expected.pop("predictions"), rtol=1e-12)
     assert found == expected
     assert repr(model) == repr(saved_models.fitted(example))
     assert model.notes == {"example": name}
