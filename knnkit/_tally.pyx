@@ -148,7 +148,7 @@ def weighted_medians(offsets, values, weights):
                 i += 1
                 below += weight[i]
             median[query] = value[i]
-            if fabs(below - half) <= half * TOLERANCE and value[i + 1] != value[i]:
+            if fabs(<double>(below - half)) <= half * TOLERANCE and value[i + 1] != value[i]:
                 median[query] = value[i] / 2 + value[i + 1] / 2
     return medians
 

@@ -209,3 +209,12 @@ def test_penguins_with_missing_values():
     y, measures = frame.pop("species"), frame.columns[1:5]
     frame[measures] = frame[measures].astype(float)
     assert Neighbors().fit(frame, y).score(None, y) > 0.95
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_frames_of_numbers_keep_their_values(frame):
+    big = frame({"a": [2**53, 2**53 + 1], "b": [0.5, 0.5]})
+    assert pairwise(big, metric="hamming").tolist() == [[0, 1], [1, 0]]
+    flags = frame({"a": [True, False], "b": [True, True]})
+    assert Neighbors().fit(flags).metric_.name == "jaccard"
+    assert pairwise(frame({"a": [True], "b": [4]}), frame({"b": [0], "a": [4]})) == 5

@@ -120,7 +120,7 @@ def _table(X: Any) -> Table:
 
 def _small_numbers(table: Table) -> np.ndarray | None:
     """The table as bytes, if it is an array of flags or small whole numbers."""
-    cells = table.source
+    cells = table.source if table.numbers is None else table.numbers
     if not isinstance(cells, np.ndarray) or cells.dtype.kind not in "biuf" or not cells.size:
         return None
     if cells.dtype != bool and not 0 <= cells.min() <= cells.max() < SMALL_NUMBERS:

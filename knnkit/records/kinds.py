@@ -38,6 +38,8 @@ def kind_of(X: Any) -> Kind:
         if items and isinstance(items[0], ROW_TYPES):
             return "objects"
         return _ONE_COLUMN.get(_kind_of_values(object_array(items)), "objects")
+    if table.numbers is not None:
+        return kind_of(table.numbers)
     kinds = [column_kind(table, label) for label in table.labels]
     if set(kinds) == {"flag"}:
         return "sets"

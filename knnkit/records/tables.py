@@ -85,10 +85,33 @@ class Table:
             return False
         return isinstance(self.source.get_column(label).dtype, nw.Categorical | nw.Enum)
 
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """A frame of only plain numbers, or only flags, as one array: quick however wide it is."""
+        if not isinstance(self.source, nw.DataFrame) or not self.names:
+            return None
+        native = self.source.to_native()
+        if self.names != self.source.columns:
+            places = {name: place for place, name in enumerate(self.source.columns)}
+            native = self.source[:, [places[name] for name in self.names]].to_native()
+        if nw.dependencies.is_pandas_dataframe(native):
+            dtypes = set(native.dtypes)
+            kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
+            is_plain = kinds == {"b"} or kinds <= set("iuf")
+        elif nw.dependencies.is_polars_dataframe(native):
+            dtype, *others = set(native.dtypes)
+            is_plain = not others and (dtype.is_float() or dtype.to_python() in (int, bool))
+            is_plain = is_plain and not any(native.null_count().row(0))
+        else:
+            return None
+        return np.asarray(native.to_numpy()) if is_plain else None
+
     def to_array(self) -> np.ndarray:
         """Rows by columns: numbers if the columns are all numbers, and else objects."""
         if self.names is None:
             return np.asarray(self.source)
+        if self.numbers is not None:
+            return self.numbers
         columns = [self.column(label) for label in self.labels]
         if not columns:
             return np.empty((len(self), 0))
