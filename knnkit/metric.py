@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial, wraps
+from math import inf
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -39,6 +40,7 @@ class Metric(BaseEstimator):
     tells_rows_apart: bool = False  # If so, identical rows are not grouped, and keep their numbers.
     needs_labels: bool = False  # Whether it cannot be fitted without y.
     is_exact: bool = True  # Whether a search finds the rows that its distances rank first.
+    most_neighbors: float = inf  # The largest k that it can search for.
 
     # Promises, which `knnkit.testing.check_metric` tests. False promises nothing.
     symmetric: bool = False

@@ -22,6 +22,7 @@ from knnkit.metric import Metric
 from knnkit.predictor import Predictor
 from knnkit.records.cells import object_array
 from knnkit.records.tables import materialized
+from knnkit.registry import make_metric
 from knnkit.search import Wanted
 from knnkit.seats import Seating
 from knnkit.store import Request, Store
@@ -256,6 +257,13 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         if not names or not all(isinstance(name, str) for name in names):
             raise AttributeError("feature_names_in_ exists only for columns with names.")
         return object_array(names)
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `metric__option` also reaches a metric that was given by name."""
+        metric = params.get("metric", self.metric)
+        if any(name.startswith("metric__") for name in params) and not isinstance(metric, Metric):
+            params["metric"] = make_metric(metric)
+        return super().set_params(**params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_segments")

@@ -32,6 +32,10 @@ class Rerank(Metric):
     def releases_gil(self) -> bool:  # type: ignore[override]
         return self.first_.releases_gil and self.then_.releases_gil
 
+    @property
+    def most_neighbors(self) -> int:  # type: ignore[override]
+        return self.candidates
+
     def check_options(self) -> None:
         is_whole = isinstance(self.candidates, Integral) and not isinstance(self.candidates, bool)
         self.require("candidates", is_whole and self.candidates > 0, "a whole number of 1 or more")

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from samples import towns
 
-from knnkit import Neighbors, match, pairwise
+from knnkit import Neighbors, compare, match, pairwise
 from knnkit.metrics import Rerank
 
 
@@ -74,3 +74,9 @@ def test_rerank_calls_a_slow_metric_on_the_candidates_alone():
     metric = Rerank("jaccard", lambda a, b: calls.append(b) or abs(len(a) - len(b)), 10)
     Neighbors(metric).fit(towns()[0]).kneighbors(["Villeneuve", "Neustadt"])
     assert len(calls) == 20
+
+
+def test_compare_skips_values_of_k_beyond_the_candidates():
+    names, countries = (values[::40] for values in towns())
+    result = compare(names, countries, [Rerank("levenshtein", "jaro", 4)])
+    assert {params["n_neighbors"] for params in result.cv_results_["params"]} == {1, 2, 3, 4}

@@ -2,12 +2,14 @@
 
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from rapidfuzz.distance import Hamming
 from samples import read_example, towns
 
 from knnkit import Neighbors, distance, pairwise
@@ -179,6 +181,7 @@ def test_a_number_column_and_a_string_column_compose(frame):
     [
         ([19491208.0, np.nan], "19491209", "levenshtein", [1 / 8, 1]),
         (["abc", "abd"], "abc", "hamming", [0, 1]),
+        (["abcd", "abcx"], "abcd", Hamming.normalized_distance, [0, 1 / 4]),
         ([7, 7], 8, "manhattan", [1, 1]),
         ([0, 10], 25, "manhattan", [1, 1]),
         ([0, 40, 10], 10, lambda a, b: abs(a - b), [1 / 4, 3 / 4, 0]),
@@ -218,3 +221,46 @@ def test_frames_of_numbers_keep_their_values(frame):
     flags = frame({"a": [True, False], "b": [True, True]})
     assert Neighbors().fit(flags).metric_.name == "jaccard"
     assert pairwise(frame({"a": [True], "b": [4]}), frame({"b": [0], "a": [4]})) == 5
+
+
+def test_the_order_of_dicts_or_of_columns_changes_nothing():
+    rows = [{"a": 1, "b": 2, "c": 3}, {"a": 3, "b": 2, "c": 1}, {"c": 10}, dict.fromkeys("abc", 0)]
+    rows.append(dict.fromkeys("abc", 10))
+    for order in permutations(range(5)):
+        found = pairwise([dict.fromkeys("cba", 0)], [rows[i] for i in order], "mixed")
+        assert found[0, np.argsort(order)].tolist() == [0.6 / 3, 0.6 / 3, 1, 0, 1]
+
+
+def test_a_key_that_is_left_out_is_missing_unless_misspelt():
+    model = Neighbors("mixed", 1).fit([{"age": 1, "city": "x"}])
+    assert model.kneighbors([{"age": 1, "id": 7}])[0] == 0.5
+    with pytest.raises(ValueError, match="no column 'city'"):
+        model.kneighbors([{"age": 1, "City": "x"}])
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_a_column_of_embeddings_holds_vectors(frame):
+    stored = frame({"e": [[0.0, 0.0], [6.0, 8.0]], "tag": ["x", "x"]})
+    assert pairwise(stored[["e"]]).tolist() == pairwise(stored["e"]).tolist() == [[0, 10], [10, 0]]
+    assert pairwise([{"e": [3.0, 4.0], "tag": "x"}], stored).tolist() == [[0.25, 0.25]]
+
+
+@pytest.mark.parametrize("metric", ["hamming", "manhattan"])
+def test_equal_dates_are_equal_in_any_container(metric):
+    days = [date(2020, 1, 1), date(2021, 1, 1)]
+    stamps = pd.to_datetime(days)
+    forms = [pl.DataFrame({"d": days}), pd.DataFrame({"d": stamps}), [{"d": day} for day in days]]
+    forms.append([{"d": stamp} for stamp in stamps.tz_localize("UTC").tz_convert("Asia/Tokyo")])
+    for queries, rows in permutations(forms, 2):
+        assert pairwise(queries, rows, {"d": metric}).tolist() == [[0, 1], [1, 0]]
+
+
+def test_dates_and_numbers_are_not_confused():
+    day, number = [{"d": date(2020, 1, 4)}], [{"d": 20200104}]
+    for queries, rows in [(day, number), (number, day)]:
+        with pytest.raises(TypeError, match=r"column 'd'.*row 0"):
+            pairwise(queries, rows, "mixed")
+
+
+def test_vowel_marks_belong_to_their_word():
+    assert distance("काम", "कीमा", "jaccard(words=True)") == 1

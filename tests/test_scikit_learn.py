@@ -80,3 +80,8 @@ def test_scaling_keeps_equal_gaps_equal_in_any_row_order():
     assert_allclose(model.metric_.scales_, (X - 1e9).std(axis=0), rtol=1e-14)
     halfway = np.c_[np.arange(15) + 0.5, np.zeros(15)] + 1e9
     assert len(np.unique(model.kneighbors(halfway, 1)[0])) == 1
+
+
+def test_a_grid_reaches_the_options_of_a_metric_given_by_name():
+    model = Neighbors("minkowski(p=3)", 1).set_params(metric__p=1).fit([[0, 0]])
+    assert model.kneighbors([[3, 4]])[0] == 7

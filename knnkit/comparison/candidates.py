@@ -73,7 +73,7 @@ def list_seatings(
             "Lower n_neighbors, or pass more rows."
         )
     seatings = [Seating(int(k), True, each) for k in ks if k <= largest_k for each in weightings]
-    note = f"Values of k above {largest_k} were skipped: a fold has only that many rows to search."
+    note = f"Values of k above {largest_k} were skipped: a search has no more rows to choose from."
     return seatings, [note] if max(ks) > largest_k else []
 
 

@@ -92,7 +92,9 @@ def compare(
     if metrics is None:
         auto.warn_of_traps(records, scaled=True)
     folds = make_folds(problem, cv, groups, random_state)
-    seatings, notes = list_seatings(n_neighbors, weights, min(f.largest_k for f in folds.each))
+    limits = [auto.metric_for(X, space.metric).most_neighbors for space in spaces]
+    largest_k = int(min(*limits, *(fold.largest_k for fold in folds.each)))
+    seatings, notes = list_seatings(n_neighbors, weights, largest_k)
     options = {"class_weight": class_weight, "n_jobs": n_jobs}
     trials = Trials(problem, folds, Scoring(scoring, problem), spaces, seatings, options)
     n_queries = len(spaces) * sum(len(fold.held_out) for fold in folds.each)

@@ -12,6 +12,7 @@ from knnkit.records.cells import is_missing, place, show
 from knnkit.records.kinds import kind_of
 from knnkit.records.strings import Strings
 from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_width
+from knnkit.records.times import TIME_TYPES, plain_time
 
 Vocabulary = dict[Hashable, int]
 
@@ -146,7 +147,13 @@ def _distinct(table: Table, label: Hashable) -> tuple[np.ndarray, list[Hashable]
                 f"X has {show(column[row])} at {place(row, label)}, which cannot be a category "
                 "because it is not hashable. Convert it to text or a tuple."
             ) from None
-    return positions, [None if is_missing(value) else value for value in values]
+    return positions, [value if type(value) is str else _category(value) for value in values]
+
+
+def _category(value: Any) -> Any:
+    if is_missing(value):
+        return None
+    return plain_time(value) if isinstance(value, TIME_TYPES) else value
 
 
 def _is_hashable(value: Any) -> bool:

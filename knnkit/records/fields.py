@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -109,29 +108,13 @@ def distinct(records: Records) -> tuple[np.ndarray, Records]:
 
 def digits(cells: np.ndarray) -> np.ndarray:
     """Whole numbers as text, for a string metric: 19491208.0 is "19491208"."""
+    if cells.dtype.kind in "Mm":  # As a list, these could be counts of nanoseconds.
+        raise TypeError("it holds dates, but its metric compares strings. Format them as text.")
     return object_array([str(int(cell)) if _is_whole(cell) else cell for cell in cells.tolist()])
-
-
-def microseconds(cells: np.ndarray) -> np.ndarray:
-    """Dates and durations as numbers, for a vector metric."""
-    if cells.dtype.kind in "Mm":
-        origin = np.datetime64(0, "D") if cells.dtype.kind == "M" else np.timedelta64(0, "D")
-        return np.asarray((cells - origin) / np.timedelta64(1, "us"))
-    return object_array([_microseconds(cell) for cell in cells]) if cells.dtype == object else cells
 
 
 def _is_whole(cell: Any) -> bool:
     return isinstance(cell, NUMBER_TYPES) and not is_infinite(cell) and cell % 1 == 0
-
-
-def _microseconds(cell: Any) -> Any:
-    if isinstance(cell, datetime) and (offset := cell.utcoffset()) is not None:
-        cell = cell.replace(tzinfo=None) - offset
-    if isinstance(cell, date | np.datetime64):
-        return microseconds(np.array([cell], "M8[us]"))[0]
-    if isinstance(cell, timedelta | np.timedelta64):
-        return microseconds(np.array([cell], "m8[us]"))[0]
-    return cell
 
 
 def _read_fields(

@@ -1,30 +1,35 @@
 """Tell what kind of records, or of column, the user has passed."""
 
 from collections.abc import Hashable, Set
-from datetime import date, timedelta
 from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import issparse
 
 from knnkit.records.cells import NUMBER_TYPES, find_missing, object_array
-from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_batch
+from knnkit.records.tables import Table, as_list, as_table, check_batch
+from knnkit.records.times import TIME_TYPES
 
 Kind = Literal["vectors", "strings", "sets", "categories", "mixed", "objects"]
-ColumnKind = Literal["number", "flag", "date", "text", "set", "list", "category"]
+ColumnKind = Literal["number", "flag", "date", "text", "set", "vector", "list", "category"]
 
 FREE_TEXT_VALUES = 20  # A text column with no more distinct values than this is categories.
 
 _DTYPE_KINDS: dict[str, ColumnKind] = {"b": "flag", "M": "date", "m": "date"}
 _CELL_KINDS: list[tuple[Any, ColumnKind]] = [
     (bool | np.bool_, "flag"),
+    (TIME_TYPES, "date"),
     (NUMBER_TYPES, "number"),
     (str, "text"),
     (Set, "set"),
     (list | np.ndarray, "list"),
-    (date | timedelta | np.datetime64, "date"),
 ]
-_ONE_COLUMN: dict[ColumnKind, Kind] = {"number": "vectors", "text": "strings", "set": "sets"}
+_ONE_COLUMN: dict[ColumnKind, Kind] = {
+    "number": "vectors",
+    "vector": "vectors",
+    "text": "strings",
+    "set": "sets",
+}
 
 
 def kind_of(X: Any) -> Kind:
@@ -35,8 +40,6 @@ def kind_of(X: Any) -> Kind:
     table = as_table(X)
     if table is None:
         items = as_list(X, "records")
-        if items and isinstance(items[0], ROW_TYPES):
-            return "objects"
         return _ONE_COLUMN.get(_kind_of_values(object_array(items)), "objects")
     if table.numbers is not None:
         return kind_of(table.numbers)
@@ -75,8 +78,15 @@ def _kind_of_values(values: np.ndarray) -> ColumnKind:
         return _DTYPE_KINDS.get(values.dtype.kind, "number")
     types = set(map(type, values))
     if len(types) > 1:
-        types = set(map(type, values[~find_missing(values)]))
+        values = values[~find_missing(values)]
+        types = set(map(type, values))
     for accepted, kind in _CELL_KINDS:
         if types and all(issubclass(found, accepted) for found in types):
-            return kind
+            return "vector" if kind == "list" and _are_vectors(values) else kind
     return "category"
+
+
+def _are_vectors(lists: np.ndarray) -> bool:
+    """Equally long lists of floats. Those of whole numbers may be lists of items."""
+    has_floats = any(isinstance(item, float | np.floating) for item in lists[0])
+    return has_floats and len(set(map(len, lists))) == 1

@@ -1,7 +1,8 @@
 """See data frames, 2-D arrays, and lists of rows or dicts as columns."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, MappingView, Set
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -35,10 +36,17 @@ class Table:
     def select(self, labels: list[Hashable]) -> "Table":
         if labels == self.labels:
             return self
-        # A key that every dict leaves out is a missing value, if they have no key in its place.
-        if not (isinstance(self.source, list) and set(self.labels) < set(labels)):
+        if not (isinstance(self.source, list) and self._only_omits(set(labels))):
             self.require(labels)
         return Table(self.source, labels)
+
+    def _only_omits(self, labels: set[Hashable]) -> bool:
+        """A key that every dict leaves out is a missing value, unless it seems to be misspelt."""
+        others = [str(label).casefold() for label in set(self.labels) - labels]
+        absent = [str(label).casefold() for label in labels - set(self.labels)]
+        return len(absent) < len(labels) and not any(
+            get_close_matches(label, others, cutoff=0.8) for label in absent
+        )
 
     def require(self, labels: Iterable[Hashable]) -> None:
         present = set(self.labels)
@@ -150,12 +158,18 @@ def named_table(X: Any) -> Table | None:
     if isinstance(X, list | tuple):
         if not (X and isinstance(X[0], Mapping) and all(isinstance(row, Mapping) for row in X)):
             return None
-        return Table(list(X), list(dict.fromkeys(key for row in X for key in row)))
+        orders = set(map(tuple, X))
+        # If the dicts' keys differ, no one row may settle the order of the columns.
+        names = list(X[0]) if len(orders) == 1 else sorted(set().union(*orders), key=repr)
+        return Table(list(X), names)
     if isinstance(X, np.ndarray):
         return None
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame. Pass X.collect().")
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    try:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"Two columns have the same name. Rename one. ({error})") from None
     return Table(frame, list(frame.columns)) if isinstance(frame, nw.DataFrame) else None
 
 
@@ -185,7 +199,7 @@ def unmasked(X: Any) -> np.ndarray:
 
 def materialized(X: Any) -> Any:
     """X in a form that is cheap to read more than once."""
-    X = list(X) if isinstance(X, Iterator) else X
+    X = list(X) if isinstance(X, Iterator | MappingView) else X
     table = named_table(X)
     return X if table is None else table
 
@@ -197,7 +211,8 @@ def check_batch(X: Any) -> None:
     if isinstance(X, str | bytes | Set | Mapping):
         raise TypeError(
             f"X is a single {type(X).__name__}, {show(X)}, and not a batch of records. "
-            f"Pass a list, such as [{show(X)}]."
+            f"Pass a list, such as [{show(X)}]"
+            + (", or a data frame if these are columns." if isinstance(X, Mapping) else ".")
         )
     if getattr(X, "ndim", None) == 0 or not (
         isinstance(X, Iterable) or hasattr(X, "__array__") or hasattr(X, "columns")
@@ -221,7 +236,8 @@ def as_list(X: Any, kind: str) -> list[Any]:
                 "column, or give each its own metric with metric={column: metric, ...}."
             )
         X = table.column(table.labels[0])
-    return list(X.tolist() if hasattr(X, "tolist") else X)
+    to_list = next((m for m in ("tolist", "to_list", "to_pylist") if hasattr(X, m)), None)
+    return list(X if to_list is None else getattr(X, to_list)())
 
 
 def check_width(found: int, expected: int) -> None:

@@ -61,7 +61,11 @@ class Vectors(Records):
 def read_matrix(X: Any, copy: bool) -> np.ndarray:
     """Some of the wording here is what scikit-learn's estimator checks look for."""
     array = _two_dimensional(X)
-    labels = X.labels if isinstance(X, Table) else range(array.shape[1])
+    labels = (
+        X.labels
+        if isinstance(X, Table) and len(X.labels) == array.shape[1]
+        else range(array.shape[1])
+    )
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass real and imaginary parts as columns.")
     if array.dtype.kind not in "biuf":
@@ -97,7 +101,10 @@ def _two_dimensional(X: Any) -> np.ndarray:
     if issparse(X):
         raise TypeError("X is sparse, and this metric needs dense rows. Pass X.toarray().")
     if isinstance(X, Table):
-        return X.to_array()
+        cells = X.to_array()
+        if cells.shape[1] != 1 or not len(cells) or not isinstance(cells[0, 0], ROW_TYPES):
+            return cells
+        X = list(cells[:, 0])  # One column that holds whole vectors.
     if hasattr(X, "__array__"):
         array = unmasked(X)
         if array.ndim == 2:
@@ -157,7 +164,7 @@ def _from_objects(array: np.ndarray, labels: Sequence[Hashable]) -> np.ndarray:
             raise TypeError(
                 f"X has {show(cell)} at {place(row, labels[column])}, but for this metric the "
                 "argument must be a string-free table of real numbers. Convert or drop the "
-                'column, or use metric="hamming" for categories or "mixed" for mixed columns.'
+                'column, or give it a metric of its own: "hamming" compares categories.'
             )
         try:
             values[row, column] = cell

@@ -9,9 +9,10 @@ from knnkit import ragged
 from knnkit.records import Objects, Records, Sets, SparseVectors, Strings, Vectors
 from knnkit.records.both import Both
 from knnkit.records.categories import OWN_CODES, Categories, code_type
-from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds
+from knnkit.records.fields import MISSING, Field, Fields, digits
 from knnkit.records.objects import Row
 from knnkit.records.series import Series
+from knnkit.records.times import microseconds
 from knnkit.saving.checks import BLOCK_BYTES, offsets_into, require, shaped, whole, within
 
 Description = dict[str, Any]

@@ -12,6 +12,10 @@ import numpy as np
 cdef double SKIPPED = -1
 cdef double MARGIN = 1e-9  # Of the total weight: far more than sums in another order differ by.
 
+cdef struct Sum:
+    double value
+    double lost  # To rounding.
+
 
 @cython.final
 cdef class MixedScorer(Scorer):
@@ -99,12 +103,19 @@ cdef class MixedScorer(Scorer):
         return 0
 
     cdef inline double mean(self, Py_ssize_t place) noexcept nogil:
-        """Summed in the user's order of fields, whichever order they were scored in."""
-        cdef double total = 0, weight = 0, term
+        """Sums carry their rounding errors along, so the order of the fields does not show."""
+        cdef Sum total = Sum(0, 0), weight = Sum(0, 0)
+        cdef double term
         cdef Py_ssize_t field
         for field in range(self.n_fields):
             term = self.terms[field * BLOCK_ROWS + place]
             if term != SKIPPED:
-                total += self.weights[field] * term
-                weight += self.weights[field]
-        return total / weight if weight > 0 else 1
+                add(&total, self.weights[field] * term)
+                add(&weight, self.weights[field])
+        return (total.value + total.lost) / (weight.value + weight.lost) if weight.value else 1
+
+
+cdef inline void add(Sum* total, double term) noexcept nogil:
+    cdef double value = total.value + term, taken = value - total.value
+    total.lost += (total.value - (value - taken)) + (term - taken)
+    total.value = value

@@ -22,15 +22,22 @@ from knnkit.metrics.strings.base import StringMetric
 from knnkit.metrics.vectors.family import Cosine, Norm
 from knnkit.records import Records, Vectors
 from knnkit.records.cells import find_missing, show
-from knnkit.records.fields import MISSING, Field, Fields, digits, microseconds, require_table
+from knnkit.records.fields import MISSING, Field, Fields, digits, require_table
 from knnkit.records.joining import extremes, join
 from knnkit.records.kinds import column_kind, is_free_text
 from knnkit.records.tables import Table
+from knnkit.records.times import microseconds
 from knnkit.registry import make_metric, register_metric
 from knnkit.saving.checks import require, shaped, within
 from knnkit.sharding import Shards, cannot_shard
 
-_METRIC_FOR = {"number": "manhattan", "date": "manhattan", "set": "jaccard", "list": "jaccard"}
+_METRIC_FOR = {
+    "number": "manhattan",
+    "date": "manhattan",
+    "vector": "euclidean",
+    "set": "jaccard",
+    "list": "jaccard",
+}
 # These depend on nothing but the width of the values, and the extremes of their columns.
 _PLAIN_SPANS = [family.span for family in (Norm, Cosine, StringMetric, SetMetric, Hamming)]
 
@@ -92,7 +99,7 @@ class Mixed(Metric):
             labels = key if isinstance(key, tuple) and key not in table.labels else (key,)
             table.require(labels)
             self.metrics_[key] = metric = _field_metric(table, labels, specification)
-            fields.append(_field(labels, metric))
+            fields.append(_field(table, labels, metric))
         self.weights_ = self._field_weights()
         return Fields.from_table(table, fields, [metric.read for metric in self.metrics_.values()])
 
@@ -289,11 +296,12 @@ def _field_metric(table: Table, labels: tuple[Hashable, ...], specification: Any
     return make_metric(_METRIC_FOR.get(kind, "hamming")).as_field()
 
 
-def _field(labels: tuple[Hashable, ...], metric: Metric) -> Field:
+def _field(table: Table, labels: tuple[Hashable, ...], metric: Metric) -> Field:
     if isinstance(metric, FunctionMetric):
         return Field(labels, as_cells=len(labels) == 1)
     if "categories" in metric.kinds or not metric.kinds:
         return Field(labels)
     if "vectors" in metric.kinds:
-        return Field(labels, microseconds)
+        is_time = all(column_kind(table, label) == "date" for label in labels)
+        return Field(labels, microseconds if is_time else None)
     return Field(labels, digits if "strings" in metric.kinds and len(labels) == 1 else None)

@@ -14,10 +14,13 @@ from libc.string cimport memcmp, memcpy
 
 from knnkit._core cimport address
 
+from unicodedata import category
+
 import numpy as np
 
 cdef enum:
     SPACE = 32
+    FIRST_MARK = 0x300
     KEY_LETTERS = 3  # This many letters of 21 bits are their own key; longer grams are hashed.
     LONGEST_FOLD = 3  # Case folding turns a letter into at most this many.
 
@@ -163,7 +166,7 @@ def cut(strings, Py_ssize_t low, Py_ssize_t high, bint words, bint ignore_case):
         if words:
             n = 0
             for i in range(length + 1):
-                if Py_UNICODE_ISALNUM(text[i]):
+                if Py_UNICODE_ISALNUM(text[i]) or (n and is_mark(text[i])):
                     n += 1
                 elif n:
                     count += grams.list_gram(text + i - n, n, row, coded + count)
@@ -175,6 +178,11 @@ def cut(strings, Py_ssize_t low, Py_ssize_t high, bint words, bint ignore_case):
         ends[row] = count
     codes.resize(count, refcheck=False)
     return codes, offsets, grams
+
+
+cdef inline bint is_mark(uint32_t letter) except -1:
+    """Many scripts write their vowels as marks, which belong to the word."""
+    return letter >= FIRST_MARK and category(chr(letter)).startswith("M")
 
 
 cdef inline Py_ssize_t copy_text(

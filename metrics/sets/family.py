@@ -30,7 +30,7 @@ class SetMetric(Metric):
     """A metric on sets. A string is the set of its padded trigrams, other n-grams, or words."""
 
     kinds = ("sets", "strings")
-    releases_gil = True
+    releases_gil = symmetric = zero_on_identical = True
 
     def __init__(
         self,
@@ -97,6 +97,7 @@ class Jaccard(CountRatio):
     """The items in only one of the sets, over those in either. Two empty sets are at 0."""
 
     shared_weight = 1
+    triangle_inequality = True
 
 
 @register_metric("dice")

@@ -29,7 +29,8 @@ _COUNTS = {
 _FRACTIONS = {"jaro": distance.Jaro, "jaro_winkler": distance.JaroWinkler}
 _NORMALIZED = ("normalized_distance", "normalized_similarity")
 
-# The scorers that equal a built-in metric, which has an index for them.
+# The scorers that equal a built-in metric, which has an index for them. Hamming's do not: as a
+# field of a mixed record, the built-in one takes a string for a single category.
 BUILT_INS: dict[Any, tuple[str, dict[str, Any]]] = {
     **{family.distance: (name, {}) for name, family in _COUNTS.items()},
     **{
@@ -42,8 +43,6 @@ BUILT_INS: dict[Any, tuple[str, dict[str, Any]]] = {
         for name, family in _FRACTIONS.items()
         for form in ("distance", "similarity", *_NORMALIZED)
     },
-    distance.Hamming.distance: ("hamming", {}),
-    **{getattr(distance.Hamming, form): ("hamming", {"normalize": True}) for form in _NORMALIZED},
     fuzz.ratio: ("indel", {"normalize": True}),
     fuzz.token_sort_ratio: ("token_sort", {}),
     fuzz.token_set_ratio: ("token_set", {}),

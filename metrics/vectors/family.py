@@ -34,7 +34,7 @@ class VectorMetric(Metric):
     """A metric on rows of numbers. `scale` is None, "standard" or "range"."""
 
     kinds = ("vectors",)
-    releases_gil = True
+    releases_gil = symmetric = zero_on_identical = True
     centres_: np.ndarray | None = None
     scales_: np.ndarray | None = None
 
@@ -124,6 +124,10 @@ class Norm(VectorMetric):
 
     p: float
     takes_root = True
+
+    @property
+    def triangle_inequality(self) -> bool:  # type: ignore[override]
+        return self.takes_root and self.p >= 1
 
     def dense_scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
         return kernel(SCORERS).NormScorer(
