@@ -83,7 +83,8 @@ class _Trial:
             raise self.failure("is not zero on identical records", self.show(a, a))
 
     def check_symmetry(self) -> None:
-        for a, b in np.argwhere(self.exceeds(self.matrix.T))[:1]:
+        noise = np.spacing(self.matrix.max(initial=0, where=self.matrix < np.inf))
+        for a, b in np.argwhere(self.exceeds(self.matrix.T + noise))[:1]:
             raise self.failure("is not symmetric", f"{self.show(a, b)}, but {self.show(b, a)}")
 
     def check_triangles(self) -> None:

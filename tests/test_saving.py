@@ -183,8 +183,8 @@ def test_labels_categories_items_and_names_keep_their_types(reload):
     assert sorted(map(repr, labelled.classes_)) == expected
     items = reload(Neighbors().fit([{value} for value in VALUES]))._store.records.to_python()
     assert sorted(repr(item) for (item,) in items) == expected
-    table = reload(Neighbors("hamming").fit([(value, (1, None)) for value in VALUES]))
-    assert sorted(repr(row[0]) for row in table._store.records.to_python()) == expected
+    table = Neighbors("hamming").fit([(value, (1, None)) for value in VALUES])
+    assert repr(reload(table)._store.records.to_python()) == repr(table._store.records.to_python())
     named = reload(Neighbors().fit([dict.fromkeys(VALUES, 1.0)]))
     assert sorted(map(repr, named._store.records.names)) == expected
 
