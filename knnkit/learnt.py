@@ -16,28 +16,23 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from knnkit import registry
 from knnkit.adapters import options_for
 from knnkit.metric import Adapter, FunctionMetric, Metric
 from knnkit.records import Objects, Records, SparseVectors, Vectors
 from knnkit.records.fields import Fields
 from knnkit.records.series import Series
-from knnkit.registry import make_metric
+from knnkit.registry import find, make_metric, registered_name
 
 
 class UnknownMetric(ValueError):
     """A name that no registered metric has."""
 
 
-def registered_name(plugin: Any) -> str | None:
-    return next((name for name, each in registry._plugins.items() if each is plugin), None)
-
-
 def registered_plugin(name: str) -> Any:
     if not name.isidentifier():
         raise ValueError(f"{name!r} is not the name of a metric")
     try:
-        return registry.find(name).plugin
+        return find(name).plugin
     except ValueError as error:
         raise UnknownMetric(
             f"It needs the metric {name!r}. Install or import the plugin that registers that "

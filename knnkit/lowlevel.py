@@ -43,11 +43,6 @@ class LowLevelMetric(Adapter):
     def scorer(self, queries: Vectors, rows: Vectors) -> Scorer:
         return PointerScorer(self, queries, rows, self._capsule)
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        copy = object.__new__(type(self))
-        copy.__dict__.update(vars(self))
-        return copy
-
     def __reduce__(self) -> tuple[Any, ...]:
         """An address means nothing to another process, but a registered name can."""
         from knnkit import registry

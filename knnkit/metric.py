@@ -175,6 +175,12 @@ class Adapter(Metric):
         self.options = self.options | options
         return self
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        """The function is shared: it may be huge, or have an identity."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(vars(self), options=deepcopy(self.options, memo))
+        return copy
+
     def __repr__(self) -> str:
         return write(self.name, self.options)
 

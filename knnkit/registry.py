@@ -139,6 +139,10 @@ def entry_of(name: str) -> Entry:
     return _entries[name, id(_plugins[name])]
 
 
+def registered_name(plugin: Any) -> str | None:
+    return next((name for name, each in _plugins.items() if each is plugin), None)
+
+
 def aliases_of(name: str) -> tuple[str, ...]:
     return tuple(alias for alias, target in _aliases.items() if target == name)
 

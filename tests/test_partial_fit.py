@@ -3,6 +3,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from test_exactness import CASES
 from test_saving import FORMS, gap, register_plugins
 
 import knnkit
-from knnkit import Metric, Neighbors, Strategy, search
+from knnkit import Metric, Neighbors, Strategy, register_metric, search
 from knnkit.growth import chain, segments
 from knnkit.metrics.vectors.tree import Tree
 from knnkit.store import Store
@@ -201,6 +202,20 @@ def test_a_failed_call_changes_nothing(options, X, y, message):
     whole = Neighbors(**options).fit(np.c_[:50], np.r_[:50])
     assert_array_equal(model.kneighbors([[45]], 50), whole.kneighbors([[45]], 50))
     assert model.predict([[45]]) == whole.predict([[45]])
+
+
+def test_a_callable_object_is_not_copied_when_its_table_is_refitted(tmp_path):
+    class Locked:
+        def __init__(self):
+            self.lock = Lock()
+
+        def __call__(self, a, b):
+            return abs(a - b)
+
+    register_metric("locked")(Locked())
+    model = Neighbors({"a": "locked"}, 1).fit([{"a": 0}]).partial_fit([{"a": 8}])
+    model.save(tmp_path / "model.knn")
+    assert knnkit.load(tmp_path / "model.knn").kneighbors([{"a": 6}]) == ([[0.25]], [[1]])
 
 
 def test_empty_batches_search_only_models_and_ownership():

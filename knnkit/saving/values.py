@@ -13,10 +13,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from knnkit.learnt import identify, instantiate, registered_name, registered_plugin
+from knnkit.learnt import identify, instantiate, registered_plugin
 from knnkit.lowlevel import is_compiled
 from knnkit.metric import Metric
 from knnkit.records.cells import object_array, show
+from knnkit.registry import registered_name
 from knnkit.saving.archive import is_portable
 from knnkit.saving.checks import Unavailable
 
