@@ -3,12 +3,17 @@
 To add one, list it here and run this file: it writes only the models that saved/ lacks.
 """
 
+import datetime as dt
 import json
-from datetime import date
+import uuid
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from knnkit import Metric, Neighbors, register_metric
@@ -42,6 +47,17 @@ def dicts(names, *rows):
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
+VALUES = [
+    *["007", 7, 2**70, -2.0, True, b"\0\xff", "\ud83d\ude00", "$tuple", Decimal("3.00")],
+    *[Fraction(8, 2), frozenset({1, "1"}), uuid.UUID(int=5), dt.date(2020, 2, 29), dt.time(1, 2)],
+    *[dt.datetime(2021, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris")), dt.timedelta(-1)],
+    *[dt.datetime(2020, 1, 1, tzinfo=dt.UTC), np.int8(9), np.float32(10), np.str_("x")],
+    *[
+        np.datetime64("1999-01", "M"),
+        pd.Timestamp("2001-01-01 00:00:00.000000001", tz="Asia/Tokyo"),
+    ],
+    *[pd.Timedelta(5), pd.Interval(0, 1.5)],
+]
 LABELS = ["a", "b", "a", "007", "b"]
 MATRIX = np.array([[1, 0, 0, 2.5], [0, 0, 3, 0], [0, 0, 0, 0], [4, 1, 0, 0], [1, 0, 1, 1]])
 WORDS = ["Neustadt", "Villeneuve", "Łódź", "", "東京😀"]
@@ -49,12 +65,12 @@ TABLE = [("x", 1, None), ("x", 2, "007"), ("y", 2, "7"), ("y", 1, "7"), ("z", (1
 PERSON = ["name", "age", "born", "zip", "pets", "x", "y", "unknown"]
 PEOPLE = dicts(
     PERSON,
-    ("Ann", 30, date(1990, 5, 1), 10115, {"cat"}, 0, 0, None),
-    ("Anne", None, date(1971, 1, 9), 10117, {"cat", "dog"}, 3, 4, None),
+    ("Ann", 30, dt.date(1990, 5, 1), 10115, {"cat"}, 0, 0, None),
+    ("Anne", None, dt.date(1971, 1, 9), 10117, {"cat", "dog"}, 3, 4, None),
     ("Bo", 45, None, 80331, set(), 1, 1, None),
-    (None, 52, date(1968, 7, 7), 20095, None, 9, 2, None),
-    ("Cy", 30, date(2001, 2, 3), None, {"eel"}, 5, 5, None),
-    ("Anna", 33, date(1989, 1, 1), 10116, {"dog"}, 2, 2, "new"),
+    (None, 52, dt.date(1968, 7, 7), 20095, None, 9, 2, None),
+    ("Cy", 30, dt.date(2001, 2, 3), None, {"eel"}, 5, 5, None),
+    ("Anna", 33, dt.date(1989, 1, 1), 10116, {"dog"}, 2, 2, "new"),
 )
 FIELDS = dict.fromkeys(["age", "born", "pets", "unknown"], "auto") | {
     "name": "jaro_winkler",
@@ -99,6 +115,7 @@ MODELS = {
         [3, 1, 4, 1, 5],
         [{1, "x", "new"}, {"none"}],
     ),
+    "typed_items": Example({}, [set(VALUES[i::5]) for i in range(5)], LABELS, [set(VALUES)]),
     "flags": Example({}, np.tile(MATRIX > 0, 17), LABELS, [[1, 0, 1, 0] * 17, [0, 1] * 34]),
     "categories": Example({"metric": "hamming"}, TABLE, LABELS, [("x", 2, None), ("w", 1, "7")]),
     "small_numbers": Example({"metric": "hamming"}, MATRIX // 1, LABELS, [[1, 0, 3, 2.5]]),

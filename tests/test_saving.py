@@ -1,19 +1,14 @@
 """A saved model comes back whole: answers, types and options."""
 
 import ctypes
-import datetime as dt
 import enum
 import json
 import mmap
 import pickle
 import tracemalloc
-import uuid
 import zipfile
 from collections import Counter
-from decimal import Decimal
-from fractions import Fraction
 from functools import partial
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -22,6 +17,7 @@ import saved_models
 from numpy.testing import assert_allclose, assert_array_equal
 from rapidfuzz.distance import Postfix
 from samples import MAKERS, words
+from saved_models import VALUES
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -162,19 +158,6 @@ def test_every_form_of_records_and_options(options, make, reload):
     assert repr(clone(loaded)) == repr(model)
     for name in "n_features_in_", "feature_names_in_":
         assert_array_equal(getattr(loaded, name, None), getattr(model, name, None))
-
-
-VALUES = [
-    *["007", 7, 2**70, -2.0, True, b"\0\xff", "\ud83d\ude00", "$tuple", Decimal("3.00")],
-    *[Fraction(8, 2), frozenset({1, "1"}), uuid.UUID(int=5), dt.date(2020, 2, 29), dt.time(1, 2)],
-    *[dt.datetime(2021, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris")), dt.timedelta(-1)],
-    *[dt.datetime(2020, 1, 1, tzinfo=dt.UTC), np.int8(9), np.float32(10), np.str_("x")],
-    *[
-        np.datetime64("1999-01", "M"),
-        pd.Timestamp("2001-01-01 00:00:00.000000001", tz="Asia/Tokyo"),
-    ],
-    *[pd.Timedelta(5), pd.Interval(0, 1.5)],
-]
 
 
 def test_labels_categories_items_and_names_keep_their_types(reload):
