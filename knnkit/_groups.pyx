@@ -125,7 +125,7 @@ cdef inline uint64_t hash_key(Key key) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(key.size // 8):
         memcpy(&word, key.data + 8 * i, 8)
-        state = mix(state ^ word)
+        state += mix(mix(word) + i)  # A sum, so that no word waits for the one before.
     for i in range(key.size - key.size % 8, key.size):
         word = word << 8 | key.data[i]
     return mix(mix(state) + word)
