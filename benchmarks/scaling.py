@@ -9,6 +9,7 @@ import gc
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -50,12 +51,14 @@ def measure(name: str, n_rows: int) -> dict[str, float | None]:
         return model
 
     fitting, model = clock(fit)
-    searching = clock(lambda: model.kneighbors(queries))[0]
+    searching = clock(partial(model.kneighbors, queries))[0]
+    peak, with_model = peak_megabytes(), resident_megabytes()
+    del model
     return {
         "fit": fitting,
         "search": searching,
-        "peak": peak_megabytes() - before,
-        "model": resident_megabytes() - before,
+        "peak": peak - before,
+        "model": with_model - resident_megabytes(),
         "allowed": (1.5 * rows.nbytes + 24 * n_rows) / 1e6 if hasattr(rows, "nbytes") else None,
     }
 

@@ -22,7 +22,7 @@ from timing import clock
 # Rows and queries.
 SIZES = {
     "3-columns": (4_000_000, 1_000_000),
-    "32-columns": (2_000_000, 20_000),
+    "32-columns": (2_000_000, 25_000),
     "strings": (2_000_000, 10_000),
 }
 COLUMNS = ("data", "rows", "queries", "2 threads, s", "2 workers, s", "speed", "bytes a query")
@@ -52,7 +52,8 @@ def loopback_bytes() -> int:
 def report(client: Client, name: str, n_runs: int) -> None:
     (metric, k, make), (n_rows, n_queries) = SHAPES[name], SIZES[name]
     partitions, queries = on_workers(client, name, n_rows), make(n_queries, 0)
-    rows = partitions.compute()
+    halves = [make(n_rows // 2, seed) for seed in (1, 2)]
+    rows = halves[0] + halves[1] if isinstance(queries, list) else np.vstack(halves)
 
     def in_process() -> Any:
         return Neighbors(metric, k, n_jobs=2).fit(rows).kneighbors(queries)

@@ -54,6 +54,15 @@ def test_every_metric(name, rng):
         check(Neighbors(name), X[20:], X[:20])
 
 
+@pytest.mark.parametrize("name", sorted(set(list_metrics()) - REFUSED - {"mixed", "gower"}))
+def test_every_metric_as_a_field(name, rng):
+    X = people(rng, 90).assign(x=np.sort(rng.normal(size=90)) / 3, y=rng.normal(size=90))
+    columns = ("x", "y") if make_metric(name).kinds == ("vectors",) else "name"
+    template = Neighbors({columns: name, "age": "manhattan"})
+    one, sharded = check(template, X, X[::9])
+    np.testing.assert_array_equal(sharded.metric_.spans_, one.metric_.spans_)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra", "mahalanobis"])
 @pytest.mark.parametrize("scale", ["standard", "range"])
 def test_scales_are_learnt_from_all_the_shards(metric, scale, rng):

@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from knnkit.dask.merging import Finding, merge_findings
 from knnkit.dask.partitions import count, sliceable, take
 from knnkit.dask.shard import Question, Shard
-from knnkit.dask.tasks import Runner, constant, fold, task
+from knnkit.dask.tasks import Runner, beside, constant, fold, task
 from knnkit.dask.verdicts import Judge
 from knnkit.growth.segment import Task
 from knnkit.hits import HIT_BUDGET
@@ -55,13 +55,20 @@ class Cluster:
         """The classes may be as many as the rows, so they are sent only once."""
         return self.runner.persist([constant(self.judge)])[0]
 
-    def find(self, question: Question, queries: Delayed, own_shard: int | None = None) -> Delayed:
-        """The finding of all the shards for a block of queries, which may be one shard's rows."""
-        findings = [
-            task(Shard.search, shard, question, None if number == own_shard else queries)
-            for number, shard in enumerate(self.shards)
-        ]
-        return fold(findings, partial(merge_findings, question.wanted))
+    def finder(self, question: Question) -> Callable[..., Delayed]:
+        """Makes the finding of all the shards for a block of queries, or for one shard's rows."""
+        # Left to itself, Dask would copy a shard to the queries whenever its worker is busy.
+        holders = self.runner.holders(self.shards)
+
+        def find(queries: Delayed, own_shard: int | None = None) -> Delayed:
+            findings = []
+            for number, shard in enumerate(self.shards):
+                with beside(holders[number]):
+                    asked = None if number == own_shard else queries
+                    findings.append(task(Shard.search, shard, question, asked))
+            return fold(findings, partial(merge_findings, question.wanted))
+
+        return find
 
     def check(self, X: Any) -> "Queries":
         """Read queries here first, so that an error is raised at once and names the right row."""
@@ -73,18 +80,19 @@ class Cluster:
 
     def run(self, question: Question, queries: "Queries", finish: Finish, width: int) -> list[Any]:
         """What `finish` makes of each block's finding, which is `width` values for a query."""
+        find = self.finder(question)
         if queries.X is None:
-            findings = (self.find(question, part, own) for own, part in enumerate(self.sources))
+            findings = (find(part, own) for own, part in enumerate(self.sources))
             return self.runner.compute_in_turn(map(finish, findings))
         done, start, wanted = [], 0, question.wanted
         width = max(width, wanted.k or 1)
         if (wanted.ties or wanted.k is None) and queries.count > 8 * TRIAL_QUERIES:
-            trial = self.find(question, constant(take(queries.X, slice(TRIAL_QUERIES))))
+            trial = find(constant(take(queries.X, slice(TRIAL_QUERIES))))
             first, n_entries = self.runner.compute([finish(trial), task(_count_entries, trial)])
             done, start, width = [first], TRIAL_QUERIES, max(width, n_entries // TRIAL_QUERIES)
         blocks = queries.blocks(start, self.block_size(width, queries.count))
         return done + self.runner.compute_in_turn(
-            finish(self.find(question, constant(block))) for block in blocks
+            finish(find(constant(block))) for block in blocks
         )
 
     def block_size(self, width: int, n_queries: float) -> int:

@@ -51,7 +51,7 @@ def _find(
     cluster: Cluster, question: Question, X: Any, width: int
 ) -> tuple[list[Delayed], list[float]]:
     parts, sizes = split(X, "X", max(1, HIT_BUDGET // width))
-    return [cluster.find(question, part) for part in parts], sizes
+    return list(map(cluster.finder(question), parts)), sizes
 
 
 def _arrays(blocks: list[Delayed], sizes: list[float], examples: list[np.ndarray]) -> list[Any]:

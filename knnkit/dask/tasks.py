@@ -1,6 +1,7 @@
 """Describe work to Dask, and ask for its results. Where and how often it runs is Dask's affair."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,11 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 def constant(value: Any) -> Delayed:
     """A value for many tasks, which is sent once. Unlike scattered data, it outlives a worker."""
     return task(_given, value)
+
+
+def beside(workers: Sequence[str]) -> AbstractContextManager[Any]:
+    """Tasks that are made within this run on one of the workers, as long as there is one."""
+    return dask.annotate(workers=workers, allow_other_workers=True) if workers else nullcontext()
 
 
 def fold(results: Sequence[Delayed], combine: Callable[[list[Any]], Any]) -> Delayed:
@@ -47,6 +53,15 @@ class Runner:
     def persist(self, results: Iterable[Delayed]) -> list[Delayed]:
         """Keep the results where they are made."""
         return list(dask.persist(*results, scheduler=self.client))
+
+    def holders(self, kept: Sequence[Delayed]) -> list[Sequence[str]]:
+        """For each persisted result, the workers that have it."""
+        if self.client is None:
+            return [()] * len(kept)
+        from distributed import futures_of
+
+        found = self.client.who_has(futures_of(kept))
+        return [found.get(each.key, ()) for each in kept]
 
     def compute_in_turn(self, results: Iterable[Delayed]) -> list[Any]:
         """Submit each by itself and after the last, so that few are half done at a time."""

@@ -10,7 +10,9 @@ from knnkit.metric import is_number
 from knnkit.metrics.vectors.family import VectorMetric
 from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Records, Vectors
+from knnkit.records.joining import extremes
 from knnkit.registry import register_metric
+from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
 SPHERE = "knnkit.metrics.vectors._sphere"
@@ -71,7 +73,14 @@ class Haversine(VectorMetric):
 
     def span(self, rows: Vectors) -> float:
         """The arc over the diagonal of the box around the stored places."""
-        diagonal = np.linalg.norm(np.ptp(self._unit_vectors(rows.values), axis=0))
+        return self._arc_over(self._unit_vectors(rows.values))
+
+    def span_of_shards(self, shards: Shards) -> float:
+        corners = shards.map(lambda rows: extremes(Vectors(self._unit_vectors(rows.values))).values)
+        return self._arc_over(np.vstack(corners))
+
+    def _arc_over(self, points: np.ndarray) -> float:
+        diagonal = np.linalg.norm(np.ptp(points, axis=0))
         return 2 * asin(min(float(diagonal) / 2, 1)) * self.radius
 
     def _unit_vectors(self, values: np.ndarray) -> np.ndarray:
