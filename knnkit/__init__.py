@@ -42,7 +42,7 @@ _MODULES = {
     "pairwise": "distances",
     "register_metric": "registry",
 }
-_PACKAGES = ("dask", "datasets", "metrics", "plots", "testing")
+_PACKAGES = ("datasets", "metrics", "plots", "testing")
 
 
 def get_include() -> str:
@@ -51,7 +51,7 @@ def get_include() -> str:
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
+    if name in _PACKAGES or name == "dask":  # `dir` leaves it out, because it needs its extra.
         return import_module(f"knnkit.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'knnkit' has no attribute {name!r}")

@@ -106,6 +106,10 @@ def require_room_for_graph(n_edges: int) -> None:
     memory.require_room(f"A graph of {n_edges:,} edges", 12 * n_edges, FEWER_QUERIES)
 
 
+def require_room_for_table(n_lines: int) -> None:
+    memory.require_room(f"A table of {n_lines:,} matches", 25 * n_lines, LESS_RADIUS, 36 * n_lines)
+
+
 def _fill(store: "Store", request: "Request", n_queries: int, k: int) -> Hits:
     """Every query has k hits, so threads can write them in place while they are cached."""
     rows, distances = np.empty((n_queries, k), np.intp), np.empty((n_queries, k))

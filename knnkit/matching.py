@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knnkit import parameters, ragged
+from knnkit import gathering, parameters, ragged
 from knnkit.neighbors import Neighbors
 from knnkit.records.tables import materialized
 from knnkit.search import Wanted
@@ -42,6 +42,7 @@ def match(
     # One more row than is listed tells whether the last is tied.
     wanted = Wanted(n_neighbors and n_neighbors + 1, limit)
     hits = store.find_rows(Request(asked, wanted, "auto", count_threads(n_jobs)))
+    gathering.require_room_for_table(len(hits.groups))
     query = ragged.owners(hits.offsets)
     same = (query[1:] == query[:-1]) & (hits.distances[1:] == hits.distances[:-1])
     tied = np.zeros(len(query), bool)

@@ -23,7 +23,7 @@ def require_room(result: str, size: float, remedy: str, needed: float | None = N
     """`needed` is what must still be allocated, if that is not just the result's size."""
     needed = size if needed is None else needed
     if needed > SMALL and needed > (free := available()):
-        making = f", and {in_units(needed)} more to put together" if size < needed else ""
+        making = f" ({in_units(needed)} while being put together)" if size < needed else ""
         raise TooLarge(
             f"{result} would take {in_units(size)}{making}, but only {in_units(free)} of memory "
             f"is available. {remedy}."

@@ -53,7 +53,9 @@ def test_refused_before_much_is_held(small_machine, call, message):
     assert peak < 2_000_000
 
 
-def test_a_graph_needs_room_beside_the_neighbours(small_machine, monkeypatch):
+def test_a_graph_or_a_table_needs_room_beside_the_neighbours(small_machine, monkeypatch):
+    with pytest.raises(memory.TooLarge, match="A table of 200,000 matches"):
+        match(ROWS, n_neighbors=99)
     free = iter([4_000_000, 800_000])
     monkeypatch.setattr(memory, "available", lambda: next(free))
     with pytest.raises(memory.TooLarge, match="A graph of 200,000 edges"):

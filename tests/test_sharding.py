@@ -77,6 +77,13 @@ def test_sparse_rows(scale, rng):
     check(Neighbors("cosine", scale=scale), X, X[:9])
 
 
+def test_a_field_of_places_spans_alike_in_batches(rng):
+    X = pd.DataFrame({"x": rng.uniform(-1, 1, 900), "y": np.linspace(-3, 3, 900)})
+    one, sharded = check(Neighbors({("x", "y"): "haversine"}), X, X[:5])
+    grown = clone(one).fit(X[:600]).partial_fit(X[600:])
+    assert grown.metric_.spans_ == sharded.metric_.spans_ == one.metric_.spans_
+
+
 def test_rarity_counts_items_that_a_shard_lacks(rng):
     X = [{row // 10, f"x{rng.integers(4)}", f"y{rng.integers(40)}"} for row in range(200)]
     check(Neighbors("tfidf", 30), X, [{0, 19, "x1", "new"}, {"new", "newer"}, set(), *X[::30]])
@@ -99,6 +106,7 @@ def test_each_field_learns_from_all_the_shards(rng):
         ("x", "y"): "mahalanobis",
         ("z", "age"): "euclidean(scale='range')",
         "eyes": "hamming",
+        ("born", "z"): "gower",
     }
     for missing in "differ", "skip":
         one, sharded = check(Neighbors(Mixed(fields, missing=missing)), X, X[::9])

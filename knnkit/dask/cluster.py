@@ -91,9 +91,7 @@ class Cluster:
             first, n_entries = self.runner.compute([finish(trial), task(_count_entries, trial)])
             done, start, width = [first], TRIAL_QUERIES, max(width, n_entries // TRIAL_QUERIES)
         blocks = queries.blocks(start, self.block_size(width, queries.count))
-        return done + self.runner.compute_in_turn(
-            finish(find(constant(block))) for block in blocks
-        )
+        return done + self.runner.compute_in_turn(finish(find(constant(block))) for block in blocks)
 
     def block_size(self, width: int, n_queries: float) -> int:
         n_blocks = ceil(FEWEST_TASKS / len(self.shards))

@@ -13,13 +13,10 @@ from knnkit.auto import is_auto, metric_for
 from knnkit.growth.hooks import NOTHING, read_more, summarize
 from knnkit.learnt import describe, finisher, fitter, revive
 from knnkit.metric import FunctionMetric, Metric, is_number
-from knnkit.metrics.hamming import Hamming
 from knnkit.metrics.mixed._scorer import MixedScorer
 from knnkit.metrics.mixed.index import MixedIndex, find_axes
 from knnkit.metrics.mixed.sharded import fit_field
-from knnkit.metrics.sets.family import SetMetric
-from knnkit.metrics.strings.base import StringMetric
-from knnkit.metrics.vectors.family import Cosine, Norm
+from knnkit.metrics.mixed.spans import PLAIN_SPANS
 from knnkit.records import Records, Vectors
 from knnkit.records.cells import find_missing, show
 from knnkit.records.fields import MISSING, Field, Fields, digits, require_table
@@ -38,8 +35,6 @@ _METRIC_FOR = {
     "set": "jaccard",
     "list": "jaccard",
 }
-# These depend on nothing but the width of the values, and the extremes of their columns.
-_PLAIN_SPANS = [family.span for family in (Norm, Cosine, StringMetric, SetMetric, Hamming)]
 
 
 @register_metric("mixed")
@@ -156,7 +151,7 @@ class Mixed(Metric):
         outlines: list[Records | None] = []
         for metric, values in zip(self.metrics_.values(), X.values, strict=True):
             if values is not None and (
-                type(metric).span not in _PLAIN_SPANS or summarize(metric, values) is not NOTHING
+                type(metric).span not in PLAIN_SPANS or summarize(metric, values) is not NOTHING
             ):
                 return None
             is_vectors = isinstance(values, Vectors)
@@ -246,6 +241,9 @@ class Mixed(Metric):
         return [dict(zip(self.metrics_, row, strict=True)) for row in shares.tolist()]
 
     def span(self, rows: Fields) -> float:
+        return 1
+
+    def span_of_shards(self, shards: Shards) -> float:
         return 1
 
     def __repr__(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from knnkit.metric import Metric
+from knnkit.metrics.mixed.spans import PLAIN_SPANS
 from knnkit.metrics.strings.scorers import RapidFuzzMetric
 from knnkit.records import Objects, Records, Strings, Vectors
 from knnkit.records.fields import MISSING, Fields
@@ -28,13 +29,11 @@ def fit_field(metric: Any, shards: Shards, field: int) -> tuple[Metric, float]:
     span = type(metric).span
     if hasattr(metric, "span_of_shards"):
         return metric, metric.span_of_shards(values)
-    if span in (Metric.span, RapidFuzzMetric.span):
-        if kind in PORTABLE:
-            return metric, _spread(metric, values)
-    elif span.__module__.startswith("knnkit.metrics."):
-        # The other built-in spans are constants, or depend only on each column's extremes.
-        if kind is Vectors:
-            return metric, metric.span(join(values.map(extremes)))
+    if span in (Metric.span, RapidFuzzMetric.span) and kind in PORTABLE:
+        return metric, _spread(metric, values)
+    if span in PLAIN_SPANS and kind is Vectors:
+        return metric, metric.span(join(values.map(extremes)))
+    if span in PLAIN_SPANS:
         return metric, values.fold(metric.span, max)
     raise cannot_shard(metric, "its span needs all the rows at once", "Give it span_of_shards")
 
