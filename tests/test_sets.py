@@ -186,7 +186,10 @@ def grams(text, sizes):
         ("ngram=1", lambda text: grams(text.casefold(), [1])),
         ("ngram=(1, 6)", lambda text: grams(text.casefold(), range(1, 7))),
         ("ngram=2, ignore_case=False", lambda text: grams(text, [2])),
-        ("words=True", lambda text: set(re.findall(r"[^\W_](?:[^\W_]|[\u0300-\u036f])*", text.casefold()))),
+        (
+            "words=True",
+            lambda text: set(re.findall(r"[^\W_](?:[^\W_]|[\u0300-\u036f])*", text.casefold())),
+        ),
     ],
 )
 def test_strings_as_sets(metric, options, cut):

@@ -1,6 +1,6 @@
 """See data frames, 2-D arrays, and lists of rows or dicts as columns."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, MappingView, Set
+from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping, Set, ValuesView
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
@@ -100,8 +100,9 @@ class Table:
             return None
         native = self.source.to_native()
         if self.names != self.source.columns:
-            places = {name: place for place, name in enumerate(self.source.columns)}
-            native = self.source[:, [places[name] for name in self.names]].to_native()
+            frame: Any = self.source
+            places = {name: place for place, name in enumerate(frame.columns)}
+            native = frame[:, [places[name] for name in self.names]].to_native()
         if nw.dependencies.is_pandas_dataframe(native):
             dtypes = set(native.dtypes)
             kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
@@ -199,7 +200,7 @@ def unmasked(X: Any) -> np.ndarray:
 
 def materialized(X: Any) -> Any:
     """X in a form that is cheap to read more than once."""
-    X = list(X) if isinstance(X, Iterator | MappingView) else X
+    X = list(X) if isinstance(X, Iterator | KeysView | ValuesView) else X
     table = named_table(X)
     return X if table is None else table
 

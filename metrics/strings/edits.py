@@ -2,7 +2,6 @@
 
 from copy import copy
 from types import ModuleType
-from typing import ClassVar
 
 from rapidfuzz import distance as rapidfuzz
 
@@ -20,8 +19,8 @@ LARGEST_WEIGHT = 1_000_000  # Keeps every total of edit costs exact in a float64
 class EditMetric(StringMetric):
     """`normalize` divides by the largest distance that strings of these lengths can have."""
 
-    family: ClassVar[ModuleType]
-    lower_count: ClassVar[str]  # The screens' count that the number of edits is never below.
+    family: ModuleType
+    lower_count: str  # The screens' count that the number of edits is never below.
 
     def __init__(
         self,
