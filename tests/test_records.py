@@ -264,3 +264,18 @@ def test_dates_and_numbers_are_not_confused():
 
 def test_vowel_marks_belong_to_their_word():
     assert distance("काम", "कीमा", "jaccard(words=True)") == 1
+
+
+@pytest.mark.parametrize("metric", ["hamming", "mixed"])
+@pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]", "category", None])
+def test_text_columns_read_alike_however_they_are_held(dtype, metric):
+    if dtype == "string[pyarrow]":
+        pytest.importorskip("pyarrow")
+    columns = {"a": ["x", None, "y", "x"], "b": ["", "NA", "", None]}
+    frame = pl.DataFrame(columns) if dtype is None else pd.DataFrame(columns, dtype=dtype)
+    rows = list(zip(*columns.values(), strict=True))
+    for queries, stored in [(frame, rows), (rows, frame), (frame[1:2], frame)]:
+        expected = pairwise(rows, metric=metric)
+        assert_array_equal(
+            pairwise(queries, stored, metric), expected if len(queries) > 1 else expected[1:2]
+        )

@@ -48,8 +48,11 @@ def text_columns(folder: Path, name: str, queries: int) -> Data:
 
 def columns(records: pd.DataFrame | list[str]) -> list[Any]:
     if isinstance(records, pd.DataFrame):
-        # pandas hashes the bare object arrays faster than its own string columns.
-        return [np.asarray(column.array) for _, column in records.items()]
+        # Unless Arrow holds the strings, pandas hashes the bare object arrays faster.
+        arrays = [column.array for _, column in records.items()]
+        return [
+            a if getattr(a.dtype, "storage", "") == "pyarrow" else np.asarray(a) for a in arrays
+        ]
     return list(np.array(records).view(np.int32).reshape(len(records), -1).T)
 
 

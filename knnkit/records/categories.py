@@ -132,6 +132,8 @@ def _small_numbers(table: Table) -> np.ndarray | None:
 
 def _distinct(table: Table, label: Hashable) -> tuple[np.ndarray, list[Hashable]]:
     """For each row a position among the column's distinct values, and those values."""
+    if (texts := table.texts(label)) is not None:
+        return texts.positions, [_category(value) for value in texts.distinct]
     column = table.column(label)
     if column.dtype != object:
         distinct, positions = np.unique(column, return_inverse=True)
@@ -147,10 +149,12 @@ def _distinct(table: Table, label: Hashable) -> tuple[np.ndarray, list[Hashable]
                 f"X has {show(column[row])} at {place(row, label)}, which cannot be a category "
                 "because it is not hashable. Convert it to text or a tuple."
             ) from None
-    return positions, [value if type(value) is str else _category(value) for value in values]
+    return positions, [_category(value) for value in values]
 
 
 def _category(value: Any) -> Any:
+    if type(value) is str:
+        return value
     if is_missing(value):
         return None
     return plain_time(value) if isinstance(value, TIME_TYPES) else value

@@ -135,15 +135,14 @@ def _read_field(
     table: Table, field: Field, read: Callable[[Any], Records], codes: np.ndarray
 ) -> Records | None:
     """The field's distinct values. Fills in its codes."""
-    columns = [table.column(label) for label in field.labels]
-    if len(columns) == 1 and (texts := table.texts(field.labels[0])) is not None:
+    if len(field.labels) == 1 and (texts := table.texts(field.labels[0])) is not None:
         distinct, positions = texts
         distinct_codes = np.full(len(distinct), MISSING, np.int32)
         with suppress(TypeError, ValueError):  # Raised again below, with the right row number.
             values = _read_columns([distinct], field, read, distinct_codes)
             codes[:] = distinct_codes[positions]
             return values
-    return _read_columns(columns, field, read, codes)
+    return _read_columns([table.column(label) for label in field.labels], field, read, codes)
 
 
 def _read_columns(

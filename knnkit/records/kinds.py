@@ -61,14 +61,14 @@ def kind_of(X: Any) -> Kind:
 
 def column_kind(table: Table, label: Hashable) -> ColumnKind:
     texts = table.texts(label)
-    kind = _kind_of_values(table.column(label) if texts is None else texts[0])
+    kind = _kind_of_values(table.column(label) if texts is None else texts.distinct)
     return "category" if kind == "number" and table.is_categorical(label) else kind
 
 
 def is_free_text(table: Table, label: Hashable) -> bool:
     """Whether a text column has many distinct values, which are over half of its rows."""
     texts = table.texts(label)
-    distinct = set(table.column(label)) if texts is None else texts[0]
+    distinct = set(table.column(label)) if texts is None else texts.distinct
     n_distinct = sum(isinstance(value, str) for value in distinct)
     return n_distinct > max(FREE_TEXT_VALUES, len(table) / 2)
 

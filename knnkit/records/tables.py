@@ -1,7 +1,6 @@
 """See data frames, 2-D arrays, and lists of rows or dicts as columns."""
 
 from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping, Set, ValuesView
-from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -10,8 +9,8 @@ import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from knnkit._groups import number_objects
-from knnkit.records.cells import is_missing, object_array, show
+from knnkit.records.cells import object_array, show
+from knnkit.records.texts import Texts, object_texts, pandas_texts, polars_texts
 
 ROW_TYPES = (list, tuple, np.ndarray)
 
@@ -22,7 +21,7 @@ class Table:
     def __init__(self, source: Any, names: list[Hashable] | None) -> None:
         self.source, self.names = source, names
         self._columns: dict[Hashable, np.ndarray] = source if isinstance(source, dict) else {}
-        self._texts: dict[Hashable, tuple[np.ndarray, np.ndarray] | None] = {}
+        self._texts: dict[Hashable, Texts | None] = {}
 
     def __len__(self) -> int:
         source = self.source
@@ -81,11 +80,20 @@ class Table:
         native = self.source.to_native()
         return dict(native.items()) if nw.dependencies.is_pandas_dataframe(native) else None
 
-    def texts(self, label: Hashable) -> tuple[np.ndarray, np.ndarray] | None:
+    def texts(self, label: Hashable) -> Texts | None:
         """If a column holds only strings and missing values: its distinct ones, and each row's."""
         if label not in self._texts:
-            self._texts[label] = _distinct_texts(self.column(label))
+            self._texts[label] = self._number_texts(label)
         return self._texts[label]
+
+    def _number_texts(self, label: Any) -> Texts | None:
+        found = None
+        if isinstance(self.source, nw.DataFrame):
+            if self._pandas is not None:
+                found = pandas_texts(self._pandas[label].array)
+            elif self.source.implementation.is_polars():
+                found = polars_texts(self.source.get_column(label).to_native())
+        return found or object_texts(self.column(label))
 
     def is_categorical(self, label: Any) -> bool:
         """Whether the frame itself declares the column to be categories."""
@@ -127,15 +135,6 @@ class Table:
         if all(column.dtype.kind in "biuf" for column in columns):
             return np.array(columns).T
         return np.array([object_array(list(column)) for column in columns]).T
-
-
-def _distinct_texts(column: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    if column.dtype == object:
-        with suppress(TypeError):  # Not hashable, and so not text.
-            positions, values = number_objects(column)
-            if all(type(value) is str or is_missing(value) for value in values):
-                return object_array(values), positions
-    return None
 
 
 def series_values(series: Any) -> np.ndarray:
