@@ -64,6 +64,7 @@ def test_bad_parameters(parameters, message):
         ("auto", pd.DataFrame({"a": [1, 2], "b": [1, np.inf]}), "infinity.* row 1, column 'b'"),
         ("auto", pd.DataFrame({"a": pd.array([1, None])}), "missing value .* row 1, column 'a'"),
         ("auto", np.ma.masked_equal([[1, 2], [3, 4]], 3), "row 1, column 0"),
+        ("euclidean", [[2**60], [2**60 + 100]], "Column 0 .* cannot tell apart"),
         ("euclidean", [[1, 10**400]], "too large for float64, at row 0, column 1"),
         ("euclidean", [[1, 2], [3]], "Row 1 of X has 1 values, but row 0 has 2"),
         ("euclidean", np.zeros((2, 2, 2)), r"shape \(2, 2, 2\)"),
@@ -139,3 +140,9 @@ def test_a_failed_fit_leaves_the_model_as_it_was(records, y):
         model.fit(records, y)
     assert vars(model) == before
     assert model.predict(X).tolist() == Y
+
+
+def test_a_column_that_was_empty_at_the_first_fit_is_named_as_the_cause():
+    model = Neighbors().fit(pd.DataFrame({"tag": ["a"], "note": [np.nan]}))
+    with pytest.raises(TypeError, match=r"column 'note'.* empty at the first fit"):
+        model.partial_fit(pd.DataFrame({"tag": ["b"], "note": ["text"]}))

@@ -60,7 +60,17 @@ class Fields(Records):
             columns = map(table.column, table.labels)
             labels: list[Any] = self.names or list(range(self.width))
             table = Table(dict(zip(labels, columns, strict=True)), labels)
-        return Fields(self.fields, *_read_fields(table, self.fields, readers), self.width)
+        try:
+            return Fields(self.fields, *_read_fields(table, self.fields, readers), self.width)
+        except TypeError as error:
+            fields = zip(self.fields, self.values, strict=True)
+            for labels in (field.labels for field, values in fields if values is None):
+                if str(error).startswith(_in_column(labels)):
+                    raise TypeError(
+                        f"{error} The column was empty at the first fit, which settled its "
+                        "metric. Name one for it, or begin with rows that have a value there."
+                    ) from error
+            raise
 
     def _take(self, rows: slice | np.ndarray) -> Self:
         codes = self.codes[rows].copy()
@@ -127,8 +137,12 @@ def _read_fields(
             values.append(None if read is None else _read_field(table, field, read, codes[:, j]))
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"In the column {', '.join(map(repr, field.labels))}: {error}") from error
+            raise kind(f"{_in_column(field.labels)} {error}") from error
     return values, codes
+
+
+def _in_column(labels: tuple[Hashable, ...]) -> str:
+    return f"In the column {', '.join(map(repr, labels))}:"
 
 
 def _read_field(

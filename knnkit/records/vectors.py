@@ -13,6 +13,7 @@ from knnkit.records.cells import NUMBER_TYPES, is_missing, place, show, unusable
 from knnkit.records.sparse import SparseVectors
 from knnkit.records.tables import ROW_TYPES, Table, as_table, check_batch, check_width, unmasked
 
+EXACT_INTEGERS = 2**53
 BLOCK_VALUES = 1 << 16  # Copied, and then checked while they are still in the cache.
 
 
@@ -86,7 +87,21 @@ def read_matrix(X: Any, copy: bool) -> np.ndarray:
                 block[...] = array[start : start + step]
         if array.dtype.kind == "f":
             check_finite(block, labels, start)
+    if array.dtype.kind in "iu" and array.itemsize == 8:
+        _check_apart(array, values, labels)
     return values
+
+
+def _check_apart(whole: np.ndarray, rounded: np.ndarray, labels: Sequence[Hashable]) -> None:
+    """Refuse whole numbers that differ, but that float64 cannot tell apart."""
+    if whole.max(initial=0) <= EXACT_INTEGERS and whole.min(initial=0) >= -EXACT_INTEGERS:
+        return
+    for column, label in enumerate(labels):
+        if len(np.unique(rounded[:, column])) < len(np.unique(whole[:, column])):
+            raise ValueError(
+                f"Column {label!r} of X has whole numbers beyond 2**53 that float64 cannot tell "
+                "apart. Subtract one offset from the rows and the queries, or use a larger unit."
+            )
 
 
 def check_finite(values: np.ndarray, labels: Sequence[Hashable], first_row: int = 0) -> None:
