@@ -17,6 +17,10 @@ import numpy as np
 
 from knnkit.simd import aligned_zeros
 
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* p)
+
 cdef enum:
     LONGEST = 8192  # Longer strings are screened by their length alone.
     # With fewer rows than this in a tile, RapidFuzz is quicker on each than a screen on all.
@@ -24,6 +28,7 @@ cdef enum:
     MOST_COMMON_LETTERS = 28
     STRIP = 4  # The query's letters that one pass over a tile handles, to hide latency.
     QUERIES_AT_ONCE = 32  # These visit each tile while it is in the cache.
+    ROWS_AHEAD = 16
     ROW_BITS = 31  # A sort key is the length, two first letters and the row number.
     LETTER_BITS = 6
     LENGTH_SHIFT = ROW_BITS + 2 * LETTER_BITS
@@ -259,6 +264,10 @@ cdef class Screen(Index):
             (<uint64_t*>tile.rows)[place // 64] |= mark
             if tile.lines == NULL:
                 continue
+            # Sorted rows lie all over memory: fetch a later one's offset, and then its letters.
+            if tile.first + place + 2 * ROWS_AHEAD < self.n_rows:
+                prefetch(self.rows.offsets + self.order[tile.first + place + 2 * ROWS_AHEAD])
+                prefetch(self.sorted_row(tile.first + place + ROWS_AHEAD).letters)
             text, words = self.sorted_row(tile.first + place), <uint64_t*>tile.lines + place // 64
             for position in range(text.length):
                 code = codes[letter_at(text, position)]
