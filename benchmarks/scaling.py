@@ -19,7 +19,7 @@ import table
 from heavy_ties import peak_megabytes
 from knnkit.search import Wanted
 from large import SHAPES
-from timing import clock
+from timing import RUNS, clock
 
 SIZES = (100_000, 1_000_000, 10_000_000)
 QUERIES = {"3-columns": 100_000, "32-columns": 1_000, "strings": 1_000}
@@ -50,15 +50,19 @@ def measure(name: str, n_rows: int) -> dict[str, float | None]:
         model._fitted().plan(model._request(queries, Wanted(k)))
         return model
 
-    fitting, model = clock(fit)
-    searching = clock(partial(model.kneighbors, queries))[0]
-    peak, with_model = peak_megabytes(), resident_megabytes()
-    del model
+    fitting, searching = [], []
+    for _ in range(RUNS):
+        seconds, model = clock(fit)
+        fitting.append(seconds)
+        searching.append(clock(partial(model.kneighbors, queries))[0])
+        with_model = resident_megabytes()
+        del model
+        held = with_model - resident_megabytes()
     return {
-        "fit": fitting,
-        "search": searching,
-        "peak": peak - before,
-        "model": with_model - resident_megabytes(),
+        "fit": min(fitting),
+        "search": min(searching),
+        "peak": peak_megabytes() - before,
+        "model": held,
         "allowed": (1.5 * rows.nbytes + 24 * n_rows) / 1e6 if hasattr(rows, "nbytes") else None,
     }
 
@@ -68,13 +72,12 @@ def in_child(name: str, n_rows: int) -> dict[str, float]:
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def report(name: str, n_runs: int) -> None:
+def report(name: str) -> None:
     last = None
     for n_rows in SIZES:
-        runs = [in_child(name, n_rows) for _ in range(n_runs)]
-        best = {key: runs[0][key] and min(run[key] for run in runs) for key in runs[0]}
+        best = in_child(name, n_rows)
         cells = []
-        for key, form in ("fit", ".3f"), ("search", ".3f"), ("peak", ",.1f"):
+        for key, form in ("fit", ".4f"), ("search", ".3f"), ("peak", ",.1f"):
             cells += [format(best[key], form), f"{best[key] / last[key]:.1f}x" if last else ""]
         allowed = f"{best['allowed']:,.1f}" if best["allowed"] else ""
         print(table.line(name, f"{n_rows:,}", *cells, f"{best['model']:,.1f}", allowed), flush=True)
@@ -84,7 +87,6 @@ def report(name: str, n_runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", choices=SHAPES, help="default: all")
-    parser.add_argument("--runs", type=int, default=3, help="to take the best of")
     parser.add_argument("--child", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
@@ -92,7 +94,7 @@ def main() -> None:
         return
     print(table.heading(*COLUMNS))
     for name in [arguments.data] if arguments.data else SHAPES:
-        report(name, arguments.runs)
+        report(name)
 
 
 if __name__ == "__main__":

@@ -17,13 +17,13 @@ import table
 from knnkit import Neighbors
 from knnkit.dask import ShardedNeighbors
 from large import SHAPES
-from timing import clock
+from timing import best_time
 
 # Rows and queries.
 SIZES = {
     "3-columns": (4_000_000, 1_000_000),
     "32-columns": (2_000_000, 25_000),
-    "strings": (2_000_000, 10_000),
+    "strings": (2_000_000, 8_000),
 }
 COLUMNS = ("data", "rows", "queries", "2 threads, s", "2 workers, s", "speed", "bytes a query")
 
@@ -49,7 +49,7 @@ def loopback_bytes() -> int:
     return sum(each.bytes_sent for name, each in counters.items() if name.startswith("lo"))
 
 
-def report(client: Client, name: str, n_runs: int) -> None:
+def report(client: Client, name: str) -> None:
     (metric, k, make), (n_rows, n_queries) = SHAPES[name], SIZES[name]
     partitions, queries = on_workers(client, name, n_rows), make(n_queries, 0)
     halves = [make(n_rows // 2, seed) for seed in (1, 2)]
@@ -66,8 +66,8 @@ def report(client: Client, name: str, n_runs: int) -> None:
     some = make(100, 0)  # The workers load the code off the clock, as this process has.
     small = db.from_sequence(some, 20) if isinstance(some, list) else da.from_array(some, (20, -1))
     ShardedNeighbors(Neighbors(metric, k)).fit(small).kneighbors(some)
-    threads, expected = min((clock(in_process) for _ in range(n_runs)), key=lambda run: run[0])
-    workers, (found, moved) = min((clock(sharded) for _ in range(n_runs)), key=lambda run: run[0])
+    threads, expected = best_time(in_process)
+    workers, (found, moved) = best_time(sharded)
     np.testing.assert_array_equal(found, expected)
     times = f"{threads:.2f}", f"{workers:.2f}", f"{threads / workers:.0%}"
     sizes = f"{n_rows:,}", f"{n_queries:,}"
@@ -77,13 +77,12 @@ def report(client: Client, name: str, n_runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", choices=SHAPES, help="default: all")
-    parser.add_argument("--runs", type=int, default=3, help="to take the best of")
     arguments = parser.parse_args()
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
     with LocalCluster(**options, dashboard_address=None) as cluster, Client(cluster) as client:
         print(table.heading(*COLUMNS))
         for name in [arguments.data] if arguments.data else SHAPES:
-            report(client, name, arguments.runs)
+            report(client, name)
 
 
 if __name__ == "__main__":
