@@ -3,6 +3,7 @@
 import dask
 import dask.array as da
 import dask.bag as db
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -203,6 +204,36 @@ def test_labels_in_any_partitions(rng):
         ShardedNeighbors(Neighbors()).fit(as_array(X), as_array(y[1:]))
     with pytest.raises(ValueError, match="60 distinct numbers"):
         ShardedNeighbors(Neighbors()).fit(as_array(X), as_array(np.arange(60)))
+
+
+@pytest.mark.parametrize("index", [np.arange(60), np.arange(60).astype(str)], ids=["ints", "text"])
+def test_targets_in_another_order_than_the_rows_are_refused(index, rng):
+    X = pd.DataFrame(rng.random((60, 2)), rng.permutation(index), ["a", "b"])
+    y, model = X["a"] > 0.5, ShardedNeighbors(Neighbors())
+    for targets in y, y.to_frame(), dd.from_pandas(y, 4, sort=False):
+        with pytest.raises(ValueError, match="sort=False"):
+            model.fit(dd.from_pandas(X, 3), targets)
+    expected = Neighbors().fit(X, y).predict(X)
+    for rows, targets in [
+        (dd.from_pandas(X, 3, sort=False), y),
+        (dd.from_pandas(X, 3, sort=False), y.set_axis(range(100, 160))),
+        (dd.from_pandas(X, 3), dd.from_pandas(y, 7)),
+    ]:
+        np.testing.assert_array_equal(model.fit(rows, targets).predict(X), expected)
+
+
+@pytest.mark.parametrize("kind", [set, frozenset, list])
+def test_sets_that_dask_made_into_text_are_refused(kind, rng):
+    tags = [kind(rng.integers(5, size=row % 4)) for row in range(40)]
+    X = pd.DataFrame({"tags": tags, "n": range(40), "json": '{"a": 1}'})
+    converted = dd.from_pandas(X, 3)
+    for rows in converted, converted["tags"]:
+        with pytest.raises(ValueError, match="convert-string"):
+            ShardedNeighbors(Neighbors()).fit(rows)
+    ShardedNeighbors(Neighbors({"n": "manhattan", "json": "levenshtein"})).fit(converted)
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert_same(*fit_both(Neighbors(), X, dd.from_pandas(X, 3)), X[:5])
+        ShardedNeighbors(Neighbors()).fit(converted)
 
 
 def test_arrays_of_unknown_length(rng):

@@ -8,7 +8,7 @@ from typing import Any
 from dask.delayed import Delayed
 
 from knnkit import auto, parameters
-from knnkit.dask import labels
+from knnkit.dask import frames, labels
 from knnkit.dask.cluster import Cluster
 from knnkit.dask.partitions import renumbering, split
 from knnkit.dask.settling import Reader, settle
@@ -41,6 +41,10 @@ def fit(runner: Runner, model: Neighbors, X: Any, y: Any) -> Cluster:
     options = {name: v for name in ("p", "scale") if (v := getattr(model, name)) is not None}
     choose = partial(auto.metric_for, specification=model.metric, **options)
     reader = settle(runner, parts, surveys, choose)
+    if frames.has_index(X):
+        frames.check_texts(surveys, reader.stand_in.names)
+        if frames.has_index(y):
+            frames.check_order(runner, parts, y)
     shared = constant(reader)
     stores = runner.persist(
         task(_read, shared, part, start) for part, start in zip(parts, starts, strict=False)
