@@ -139,6 +139,41 @@ def test_columns_are_found_by_name_or_else_by_place():
     assert "--columns" in mistake("predict m.knn new.csv")
 
 
+@pytest.mark.parametrize(("low", "high"), [("a", "b"), ("0.5", "7.5")])
+def test_an_identifier_is_not_taken_for_the_first_column(low, high):
+    fit(f"1.5,2.5,{low}\n8.5,9.5,{high}\n", "3", "-m euclidean -k 1 --scale none")
+    for text in (f"8,9,{low}\n1,2,{low}\n", "8,9,?\n1,2,?\n"):
+        assert predict(text).column("prediction") == [high, low]
+    for text in ("101,1.5,2.5\n102,8.5,9.5\n", ",p,q\n0,1.5,2.5\n", "1.5,2.5,note\n"):
+        write("new.csv", text)
+        assert "--columns" in mistake("predict m.knn new.csv")
+
+
+@pytest.mark.parametrize("labels", [["3G", "4G", "5G"], ["1A", "2A", "3A", "SL"]])
+def test_numbers_with_letters_are_labels(labels):
+    text = "x,y\n" + "".join(f"{n}.5,{label}\n" for n, label in enumerate(labels))
+    fit(text, "y", "-m euclidean -k 1 --scale none")
+    assert predict(text).column("prediction") == labels
+    fit("x,y\n1.5,1.5kg\n2.5,2kg\n", "y", "-m euclidean -k 2 --scale none")
+    assert predict("x\n2\n").column("prediction") == ["1.75"]
+
+
+def test_a_bare_number_among_percentages_is_refused_or_named():
+    fit("rate,y\n12%,low\n90%,high\n", "y", "-m euclidean -k 1 --scale none")
+    assert "not a percentage" in mistake("explain m.knn 12")
+    ran = predict("rate\n12%\n0.9\n")
+    assert ran.column("prediction") == ["low", "high"]
+    assert "line 3 ('0.9'): no % sign" in ran.err
+
+
+@pytest.mark.parametrize("codes", ["01234\n", "A1234\n", "A1234\n5\n77\n"])
+def test_match_reads_both_files_as_one_kind(codes):
+    write("a.csv", "sku\n1234\n")
+    write("b.csv", f"sku\n{codes}")
+    for files in ("a.csv b.csv", "b.csv a.csv"):
+        assert run(f"match {files} --on sku").column("distance")[0] == "1"
+
+
 def test_columns_keep_the_kinds_they_had_at_fit():
     fit("zip,size,y\n01234,1.5,a\n1234,1.5,b\n", "y", "-m mixed -k 1")
     assert predict("zip,size\n1234,1.5\n").column("prediction") == ["b"]
@@ -192,7 +227,7 @@ def test_the_notes_in_a_model_keep_their_form():
         (np.array([[1, 2], [8, 9]]), "p,q\n7,7\n", ""),
         (pd.DataFrame([[1, 2], [8, 9]]), "1,0\n7,7\n", "--header"),
         (["12", "007"], "007\n", "--no-header"),
-        ([{"a"}, {"b", "c"}], "items\nc/d\n", "--set items=/"),
+        ([{"a"}, {"b", "c"}], "items\nc/d\n", "--set items=/ --header"),
         (np.array([[True, False], [False, True]]), "0,1\n", ""),
         (pd.DataFrame({"a": ["7", "07"], "b": ["x", "x"]}), "b,a\nx,07\n", ""),
         (pd.DataFrame({"a": ["1", "2"], "n": [5, 5], "m": [1, 2]}), "m,n,a\n,5,2\n", ""),

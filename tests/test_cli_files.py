@@ -160,6 +160,9 @@ def test_other_code_pages_can_be_named():
         (["12%", "7.5 %"], [0.12, 0.075]),
         (["39.1 mm", "40mm"], [39.1, 40]),
         (["1.5", "***", "N/A", "", "?", "2"], [1.5, None, None, None, None, 2]),
+        (["12%", "0.5", "7%"], [0.12, 0.5, 0.07]),
+        (["4.5", "05", "12"], [4.5, 5, 12]),
+        (["12A", "13A", "15B"], ["12A", "13A", "15B"]),
         (["007", "7", "12"], ["007", "7", "12"]),
         (["9007199254740993", "1"], ["9007199254740993", "1"]),
         (["NA", "null", "Paris"], ["NA", "null", "Paris"]),
@@ -170,6 +173,88 @@ def test_other_code_pages_can_be_named():
 def test_cells_become_values(cells, expected):
     text = "x,other,y\n" + "".join(f'"{cell}",z,a\n' for cell in cells)
     assert [row[0] for row in values(labelled(text, "y"))[0]] == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "delimiter"),
+    [
+        (["Paris", '"Roma', "Berlin", 'Pisa 5"', "Lyon"], "\t"),
+        *(
+            (names, delimiter)
+            for delimiter in "\t,;"
+            for names in (
+                ["Paris", '"', '"', "Lyon", '"'],
+                ["Paris", '"Weird Al" Yankovic', '5" nail', '"a" and "b"'],
+                ["Paris", '"Rome', "Oslo", "Bern"],
+            )
+        ),
+    ],
+)
+def test_stray_quotes_are_text(names, delimiter):
+    rows = [("name", "y"), *((name, f"y{names.index(name)}") for name in names)]
+    text = "".join(f"{name}{delimiter}{label}\n" for name, label in rows)
+    assert "quotes are kept as text" in fit(text, "y", "-m levenshtein -k 1").err
+    ran = predict(text)
+    assert list(zip(ran.column("name"), ran.column("prediction"), strict=True)) == rows[1:]
+
+
+def test_quotes_around_a_cell_are_not_text_unless_asked():
+    fit("name,y\nParis,a\n", "y")
+    ran = predict('name\tn\n"a\tb"\t1\n"c\nd"\t2\n"e ""f""" \t"3" g\n')
+    assert (ran.column("name"), ran.column("n")[2]) == (["a\tb", "c\nd", 'e "f"'], '"3" g')
+    text = 'name,n\n"Roma,1\nPisa 5",2\n"Lyon",3\n'
+    assert "line 2: a quoted cell takes in the lines below" in predict(text).err
+    assert predict(text, "--no-quotes").column("name") == ['"Roma', 'Pisa 5"', '"Lyon"']
+
+
+def test_a_leading_zero_is_named_and_a_metric_of_numbers_overrules_it():
+    text = "hour,y\n11,a\n09,b\n23,a\n"
+    assert "line 3 ('09'): like a code" in fit(text, "y", "-k 1").err
+    for metric in ("euclidean", "mixed(fields={'hour':'manhattan'})"):
+        fit(text, "y", f"-k 1 -m {metric}")
+        assert predict("hour\n8\n").column("prediction") == ["b"]
+
+
+def test_a_record_is_not_taken_for_the_header():
+    fit("word,y\nhouse,a\nmaison,b\n", "y")
+    write("new.csv", "apple\nbird\nword\nzebra\n")
+    assert "--no-header" in mistake("predict m.knn new.csv")
+    assert len(run("predict m.knn new.csv --no-header").rows) == 4
+    assert predict("Title\nword\nzebra\n", "--header").column("word") == ["zebra"]
+    fit("Nice,France\nBonn,Germany\n", "2", "--no-header")
+    assert predict("Nice\nBonn\n").column("prediction") == ["France", "Germany"]
+
+
+def test_blank_rows_keep_their_places_in_a_list_and_are_named_in_a_table():
+    fit("name,y\nNice,a\nBonn,b\n", "y")
+    ran = predict('name\n\nNice\n\nBonn\n""\nNice\n\n')
+    assert ran.column("prediction") == ["", "a", "", "b", "", "a"]
+    assert "lines 2, 4 and 6: no prediction" in ran.err
+    assert "line 3: skipped as blank" in predict("name,n\nNice,1\n,\nBonn,2\n\n").err
+
+
+def test_parquet_bytes_and_list_items_stay_whole():
+    import pandas as pd
+
+    tags = [["a|b", "c\\"], None, ["a", None, "b"]]
+    frame = pd.DataFrame({"raw": [b"\xff", b"ok", None], "tags": tags, "y": [1, 2, 3]})
+    expected = [["\\xff", {"a|b", "c\\"}], ["ok", None]], [1, 2]
+    assert values(labelled(parquet(frame[:2]), "y")) == expected
+    assert labelled(parquet(frame), "y").X["tags"].iloc[2] == {"a", "b"}
+
+
+def test_the_empty_cells_of_a_workbook_are_named():
+    rows = [["x", "z", "y"], [1.5, 1, "a"], ["", 2, "b"], [2.5, 4, "a"]]
+    assert "row 3: empty in 'x', or an error" in fit(workbook(rows), "y", "-m mixed -k 1").err
+
+
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_row_names_need_no_name_in_the_header(delimiter):
+    text, target = SAMPLES["iris"]
+    header, *rows = cells_of(text)
+    rows = [header, *([f'"r{n}"', *row] for n, row in enumerate(rows))]
+    from_r = "".join(delimiter.join(row) + "\n" for row in rows)
+    assert values(labelled(from_r, target)) == values(labelled(text, target))
 
 
 def test_dates_are_the_same_in_a_workbook():
@@ -212,7 +297,8 @@ def test_a_sheet_is_chosen_by_name():
         ("x;y\n1.234;a\n2.500;b\n", "--decimal"),
         ("x,y\n2024-01-31,a\n2024-02-30,b\n", "line 3: '2024-02-30' in 'x' is not a date"),
         ("x,y\nParis,a\nWashington, DC,b\nRome,a\n", "line 3 has 3 cells"),
-        ('x,y\nParis,a\n"Rome,b\nOslo,a\nBern,b\n', "line 3: a quote"),
+        ("x,y\n5%,a\n12,b\n9%,a\n", "line 3: '12' in 'x' is not a percentage"),
+        ("x,y\n40 mm,a\n4 cm,b\n39 mm,a\n", "line 3: '4 cm'"),
         ("x,Y,y_\n1,a,b\n", "could be 'Y' or 'y_'"),
         ("x,z\n1,a\n", "Its columns are x and z"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(32)) * 9, "is not CSV"),

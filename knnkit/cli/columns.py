@@ -10,12 +10,17 @@ import pandas as pd
 
 from knnkit.cli import numbers
 from knnkit.cli.numbers import GAP, NUMBER, PATTERNS, matches
+from knnkit.cli.sources import list_items
 from knnkit.cli.table import PADDING, Table
 from knnkit.display import listed, plain
 from knnkit.records.cells import object_array
 
 # A leading zero, or more digits than a float keeps, makes a code of what looks like a number.
 CODE = "0[0-9]+|[0-9]{16,}"
+FRACTION = ".*[.,][0-9].*"
+# Whole numbers among A7 are codes too, and so are 12A and 13A among 15B or SL.
+PREFIXED = r"[0-9]+|\pL+-?[0-9]+"
+SUFFIXED = r"[0-9]*\pL{0,5}"
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]+(?:Z|[-+][0-9:]+)?)?"
 LOCAL_DATE = r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{2,4}(?: .*)?"
 FLAG = "(?i:true|false)"
@@ -38,13 +43,18 @@ class Column:
     known: list[str] | None = None
 
 
-def infer(table: Table, cells: pd.Series) -> Column:
-    """The kind that most cells have. `read` then reports the few that do not have it."""
+def infer(table: Table, cells: pd.Series, wants_numbers: bool = False) -> Column:
+    """The kind that most cells have. `read` then reports the few that do not have it.
+
+    With `wants_numbers`, nothing is taken for a code.
+    """
     name = str(cells.name)
     filled = cells[~find_gaps(table, cells)]
     unit = numbers.find_unit(filled)
     bare = numbers.without_unit(filled, unit)
-    if matches(bare, CODE).any():
+    if not wants_numbers and len(codes := _find_codes(filled, bare, unit)):
+        remark = f"like a code, so all of {name!r} is read as text, and not as numbers"
+        table.remarks.add(remark, codes.index, codes.iloc[0])
         return Column(name, "text")
     for kind, pattern in [("number", NUMBER), ("date", DATE), ("flag", FLAG)]:
         strays = filled[~matches(bare, pattern)]
@@ -58,6 +68,15 @@ def infer(table: Table, cells: pd.Series) -> Column:
         remark = f"{name!r} is read as text, because only dates such as 2024-01-31 are unambiguous"
         table.remarks.add(remark, filled.index[:1], filled.iloc[0])
     return Column(name, "text")
+
+
+def _find_codes(filled: pd.Series, bare: pd.Series, unit: str | None) -> pd.Series:
+    """The cells that make text of a column of mostly whole numbers."""
+    is_number = matches(bare, NUMBER)
+    if 2 * is_number.sum() <= len(bare) or matches(bare[is_number], FRACTION).any():
+        return filled[:0]
+    is_lettered = matches(filled, SUFFIXED if unit and unit.isalpha() else PREFIXED).all()
+    return filled[matches(bare, CODE) | (~is_number & is_lettered)]
 
 
 def find_gaps(table: Table, cells: pd.Series, is_text: bool = False) -> np.ndarray:
@@ -91,6 +110,9 @@ def read(table: Table, cells: pd.Series, column: Column) -> np.ndarray:
         return READERS[column.kind](table, cells, column)
     if len(words := cells[gaps & np.asarray(cells != "", bool)]):
         table.remarks.add(f"taken as missing in {cells.name!r}", words.index, words.iloc[0])
+    if table.source.hides_errors:
+        remark = f"empty in {cells.name!r}, or an error such as #DIV/0!, so taken as missing"
+        table.remarks.add(remark, cells.index[np.asarray(cells == "", bool)])
     present = READERS[column.kind](table, cells[~gaps], column)
     values = np.full(len(cells), None, present.dtype if present.dtype.kind in "fM" else object)
     values[~gaps] = present
@@ -104,8 +126,17 @@ def _numbers(table: Table, cells: pd.Series, column: Column) -> np.ndarray:
     _refuse(table, cells[~fits[mark]], f"a number like 12{mark}5")
     values = numbers.to_floats(bare, mark)
     _refuse(table, cells[np.isinf(values)], "a number below 1e308")
-    # As in a spreadsheet, which holds 12% as 0.12.
-    return np.where(matches(cells, ".*%"), values / 100, values) if column.unit == "%" else values
+    return _shares(table, cells, values) if column.unit == "%" else values
+
+
+def _shares(table: Table, cells: pd.Series, values: np.ndarray) -> np.ndarray:
+    """As in a spreadsheet, which holds 12% as 0.12."""
+    is_bare = ~matches(cells, ".*%")
+    _refuse(table, cells[is_bare & (abs(values) > 1)], "a percentage like 12% or 0.12")
+    if len(shares := cells[is_bare & (values != 0)]):
+        remark = f"no % sign in {cells.name!r}, so read as a share, where 1 is 100%"
+        table.remarks.add(remark, shares.index, shares.iloc[0])
+    return np.where(is_bare, values, values / 100)
 
 
 def _decimal_mark(table: Table, cells: pd.Series, fits: dict[str, np.ndarray]) -> str:
@@ -146,7 +177,9 @@ def _texts(table: Table, cells: pd.Series, column: Column) -> np.ndarray:
 
 
 def _sets(table: Table, cells: pd.Series, column: Column) -> np.ndarray:
-    parts = (text.split(column.separator) for text in _texts(table, cells, column))
+    is_list = table.source.kinds.get(table.names.index(str(cells.name))) == "set"
+    texts = _texts(table, cells, column)
+    parts = (list_items(text) if is_list else text.split(column.separator) for text in texts)
     return object_array([frozenset(item.strip(PADDING) for item in each) - {""} for each in parts])
 
 

@@ -9,7 +9,7 @@ from knnkit.cli import columns, selection
 from knnkit.cli.columns import Column
 from knnkit.cli.layout import folded
 from knnkit.cli.messages import say
-from knnkit.cli.numbers import NUMBER, matches
+from knnkit.cli.numbers import NUMBER, matches, without_unit
 from knnkit.cli.options import Kinds, Reading, Task
 from knnkit.cli.remarks import Remarks
 from knnkit.cli.schema import Schema
@@ -43,7 +43,8 @@ def read_labelled(path: str, task: Task, kinds: Kinds, reading: Reading) -> Labe
         strategy = task.strategy or ("vote" if is_text else _strategy(table, cells[target]))
         cells = _usable(table, cells, names, target, strategy)
         as_text = names if any(compares_text) else ()
-        used = selection.type_columns(table, cells, names, kinds, as_text)
+        as_numbers = [n for m in task.metrics for n in selection.compared_as_numbers(m, names)]
+        used = selection.type_columns(table, cells, names, kinds, as_text, as_numbers)
         for metric in task.metrics:
             selection.check_fit(metric, used)
         X, y = columns.read_all(table, cells, used), _targets(table, cells[target], strategy)
@@ -70,7 +71,7 @@ def read_test(path: str, known: Labelled, reading: Reading) -> tuple[pd.DataFram
     schema = known.schema
     assert schema.target is not None
     wanted = [*schema.names, schema.target]
-    with open_table(path, reading, wanted) as table:
+    with open_table(path, reading, wanted, schema.has_names) as table:
         *names, target = schema.locate(table, wanted)
         cells = _usable(table, table.read(), names, target, known.strategy)
         y = _targets(table, cells[target], known.strategy)
@@ -80,14 +81,18 @@ def read_test(path: str, known: Labelled, reading: Reading) -> tuple[pd.DataFram
 
 
 def _strategy(table: Table, cells: pd.Series) -> str:
-    """Numbers with fractions are amounts. Many whole numbers could be either."""
+    """Numbers with fractions are amounts. Many whole numbers could be either.
+
+    Letters after a few whole numbers make labels such as 4G more often than they are a unit.
+    """
     column = columns.infer(table, cells)
     if column.kind != "number":
         return "vote"
-    if column.unit is not None:
+    if column.unit is not None and not column.unit.isalpha():
         return "mean"
-    values = np.unique(columns.read(table, cells[matches(cells, NUMBER)], column))
-    if (values % 1).any():
+    is_number = matches(without_unit(cells, column.unit), NUMBER)
+    values = np.unique(columns.read(table, cells[is_number], column))
+    if (values % 1).any() or (column.unit and len(values) > MOST_UNASKED_CLASSES):
         return "mean"
     if len(values) > MOST_UNASKED_CLASSES:
         raise ValueError(
@@ -113,7 +118,8 @@ def _targets(table: Table, cells: pd.Series, strategy: str) -> np.ndarray:
     name = str(cells.name)
     if strategy == "vote":
         return columns.read(table, cells, Column(name, "text"))
-    return columns.read(table, cells, Column(name, "number", columns.infer(table, cells).unit))
+    unit = columns.infer(table, cells, wants_numbers=True).unit
+    return columns.read(table, cells, Column(name, "number", unit))
 
 
 def _as_labels(table: Table, labels: pd.Series) -> np.ndarray:

@@ -22,8 +22,13 @@ def folded(name: str) -> str:
     return "".join(c for c in name if unicodedata.category(c)[0] not in "PZC") or name
 
 
-def find_layout(rows: list[list[str]], expected: Iterable[str], has_header: bool | None) -> Layout:
-    """`rows` are stripped and not blank. `expected` are names that the header should hold."""
+def find_layout(
+    rows: list[list[str]], expected: Iterable[str], has_header: bool | None, expects_header: bool
+) -> Layout:
+    """`rows` are stripped and not blank. `expected` are names that the header should hold.
+
+    `expects_header` decides where nothing in the rows does.
+    """
     usual = median_high(map(_filled, rows))
     top = rows[:MOST_TITLE_ROWS]
     is_wide = [2 * _filled(row) > usual and not _is_comment(row, rows[-1]) for row in top]
@@ -31,16 +36,25 @@ def find_layout(rows: list[list[str]], expected: Iterable[str], has_header: bool
     if has_header is not False:
         n_named = [len(names.intersection(map(folded, row))) for row in top]
         start = max(range(len(top)), key=lambda n: (n_named[n], is_wide[n]))
-        if n_named[start]:
+        if n_named[start] and (has_header or not _is_among_records(rows, start)):
             return Layout(start, True)
 
     start = is_wide.index(True) if any(is_wide) else 0
     is_data = _is_data(rows[start], rows[start + 1 :]) if has_header is None else not has_header
-    if not is_data:
+    if is_data is False or (is_data is None and expects_header):
         return Layout(start, True, is_guess=is_data is None)
     while start and len(rows[start - 1]) == len(rows[start]) and _has_number(rows[start - 1]):
         start -= 1  # A record with gaps, and not a title.
     return Layout(start, False)
+
+
+def _is_among_records(rows: list[list[str]], place: int) -> bool:
+    """Whether a row that holds a column's name may do so by chance, below other records."""
+    row = rows[place]
+    above = [each for each in rows[:place] if not each[0].startswith(("#", "sep="))]
+    if not any(_filled(each) >= _filled(row) for each in above):
+        return False
+    return _filled(row) == 1 or bool(_is_data(row, rows[place + 1 :]))
 
 
 def _filled(row: list[str]) -> int:

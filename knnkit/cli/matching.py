@@ -1,5 +1,6 @@
 """The `match` command."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 import knnkit
 from knnkit.auto import metric_for
 from knnkit.cli import selection
-from knnkit.cli.columns import Column, read_all
+from knnkit.cli.columns import Column, find_gaps, read_all
 from knnkit.cli.messages import say
 from knnkit.cli.options import Kinds, Reading
 from knnkit.cli.output import check_apart, writing
@@ -36,32 +37,53 @@ def match(
     check_apart(output, queries, rows)
     if queries == rows == "-":
         raise ValueError("Standard input can be only one of QUERIES and ROWS. Name a file.")
+    if to and rows is None:
+        raise ValueError("--to names columns of a second file. Give ROWS, or leave it out.")
     keys = [text.partition("=")[::2] for text in on]
     with open_table(queries, reading, [column for column, _ in keys]) as table:
         fields = [(table.find_all([column]), metric.strip() or "auto") for column, metric in keys]
         names = list(dict.fromkeys(name for each, _ in fields for name in each))
         cells = table.read()
         as_text = [n for each, metric in fields if selection.compares_text(metric) for n in each]
-        used = selection.type_columns(table, cells, names, kinds, as_text)
+        as_numbers = [n for each, m in fields for n in selection.compared_as_numbers(m, each)]
+        used = selection.type_columns(table, cells, names, kinds, as_text, as_numbers)
+        if rows is not None:
+            with open_table(rows, reading, to or names) as other:
+                theirs = other.find_all(to) or [other.find(name) for name in names]
+                if len(theirs) != len(names):
+                    raise ValueError(
+                        f"--to names {len(theirs)} columns. Give {len(names)}, as --on."
+                    )
+                other_cells = other.read()
+                used = [
+                    _suiting(column, other, other_cells[name], column.name in as_numbers)
+                    for column, name in zip(used, theirs, strict=True)
+                ]
+                stored = _records(other, other_cells, used, theirs)
         X = _records(table, cells, used, names)
     metric = _metric(X, used, fields)
     if rows is None:
-        if to:
-            raise ValueError("--to names columns of a second file. Give ROWS, or leave it out.")
         with table.remarks.naming_lines(X.index):
             pairs = knnkit.match(X, None, metric, k or (1 if radius is None else None), radius)
         header, result = _groups(table, cells.loc[X.index], pairs, mutual=radius is None and not k)
     else:
-        with open_table(rows, reading, to or names) as other:
-            theirs = other.find_all(to) or [other.find(name) for name in names]
-            if len(theirs) != len(names):
-                raise ValueError(f"--to names {len(theirs)} columns. Give {len(names)}, as --on.")
-            other_cells = other.read()
-            stored = _records(other, other_cells, used, theirs)
         pairs = knnkit.match(X, stored, metric, k or 1, radius)
         header, result = _joined(cells, X.index, other_cells.loc[stored.index], pairs)
     with writing(output, distinct(header), bom) as write:
         write(result)
+
+
+def _suiting(column: Column, other: Table, cells: pd.Series, wants_numbers: bool) -> Column:
+    """A column of the queries, as a kind that also holds the other file's cells."""
+    if column.kind in ("text", "set") or find_gaps(other, cells).all():
+        return column
+    names = [str(cells.name)]
+    (theirs,) = selection.type_columns(
+        other, cells.to_frame(), names, Kinds(), as_numbers=names * wants_numbers
+    )
+    if theirs.kind == "text" and not wants_numbers:
+        return Column(column.name, "text")
+    return replace(column, unit=column.unit or theirs.unit)
 
 
 def _records(

@@ -31,6 +31,7 @@ class Reading:
     decimal: str | None = None
     encoding: str | None = None
     missing: tuple[str, ...] = ()
+    no_quotes: bool = False
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,7 @@ reading = _bundle(
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook. [default: the first]"),
     click.option("--delimiter", type=_delimiter, metavar="CHAR",
                  help="What separates cells: a character, tab, or none for one column."),
+    click.option("--no-quotes", is_flag=True, help="Read every quote as text, as in plain TSV."),
     decimal,
     click.option("--encoding", type=_encoding, metavar="NAME",
                  help="For text that is neither Unicode nor Windows-1252."),

@@ -40,8 +40,9 @@ def predict(
         raise ValueError(f"{model_path} predicts several columns. Use it from Python.")
     schema = Schema.of(model, sets)
     reading = replace(reading, missing=(*schema.missing, *reading.missing))
-    with open_table(file, reading, columns or schema.names) as table:
-        names = table.find_all(columns) or schema.locate(table, schema.names)
+    with open_table(file, reading, columns or schema.names, schema.has_names) as table:
+        labels = getattr(model, "classes_", None)
+        names = table.find_all(columns) or schema.locate(table, schema.names, labels)
         _check_count(schema, len(names), "--columns names")
         used = [replace(each, name=name) for each, name in zip(schema.columns, names, strict=True)]
         say(f"Using {describe(used)}.")

@@ -1,12 +1,15 @@
 """A model's columns: saved with it, and found again in another file."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
-from knnkit.cli.columns import READERS, Column
+from knnkit.cli.columns import READERS, Column, find_gaps
 from knnkit.cli.messages import say
+from knnkit.cli.numbers import is_number
+from knnkit.cli.selection import may_be_index
 from knnkit.cli.table import Table, distinct
 from knnkit.display import counted, listed
 from knnkit.neighbors import Neighbors
@@ -34,6 +37,11 @@ class Schema:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def has_names(self) -> bool:
+        own = self.header or self.names
+        return own != distinct([""] * len(own))
+
     def to_notes(self) -> dict[str, Any]:
         columns = [
             {k: v for k, v in asdict(each).items() if v is not None} for each in self.columns
@@ -51,16 +59,29 @@ class Schema:
             schema = replace(cls(**_known_keys(cls, noted)), columns=columns)
         return replace(schema, columns=[schema._completed(each, sets) for each in schema.columns])
 
-    def locate(self, table: Table, wanted: list[str]) -> list[str]:
-        """What the table calls the wanted columns: by name, or by place if either has no names."""
-        own = self.header or self.names
-        if table.header is not None and own != distinct([""] * len(own)):
+    def locate(
+        self, table: Table, wanted: list[str], labels: Iterable[Any] | None = None
+    ) -> list[str]:
+        """What the table calls the wanted columns: by name, or by place if either has no names.
+
+        `labels` are the model's, if it votes.
+        """
+        if table.header is not None and self.has_names:
             return [table.find(name) for name in wanted]
+        own = self.header or self.names
         for order in (own, [name for name in own if name != self.target], wanted):
-            if len(order) == len(table.names) and set(wanted) <= set(order):
-                if table.header is not None:
-                    say("The model's columns have no names, so they are found by their places.")
-                return [table.names[order.index(name)] for name in wanted]
+            if len(order) != len(table.names) or not set(wanted) <= set(order):
+                continue
+            theirs = dict(zip(order, table.names, strict=True))
+            if self.target in theirs and self.target not in wanted:
+                # The one column more may as well be an identifier in front.
+                is_shifted = order[0] in wanted and may_be_index(table, table.peek(table.names[0]))
+                if is_shifted or not _holds_targets(table, theirs[self.target], labels):
+                    continue
+                say(f"Not used, as it is in the target's place: {theirs[self.target]}.")
+            if table.header is not None:
+                say("The model's columns have no names, so they are found by their places.")
+            return [theirs[name] for name in wanted]
         raise ValueError(
             f"{table.name} has {counted(len(table.names), 'column')}, and no names tell which are "
             f"the model's {listed(wanted, 30)}. Give them in that order with --columns."
@@ -82,6 +103,14 @@ class Schema:
                 f"--set '{column.name}=|'."
             )
         return replace(column, separator=given[-1]) if given else column
+
+
+def _holds_targets(table: Table, name: str, labels: Iterable[Any] | None) -> bool:
+    """Whether a column is empty, or is mostly the labels (or numbers, if there are none)."""
+    cells = table.peek(name)
+    filled = cells[~find_gaps(table, cells)]
+    fits = filled.map(is_number) if labels is None else filled.isin(list(map(str, labels)))
+    return not len(filled) or bool(2 * fits.sum() > len(filled))
 
 
 def _known_keys(kind: Any, noted: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Choose the columns to use and their kinds, and say what was chosen."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -71,6 +71,15 @@ def _is_row_number(cells: pd.Series) -> bool:
     )
 
 
+def may_be_index(table: Table, cells: pd.Series) -> bool:
+    """Whether a first column's name, or however few cells, suggest that it numbers the rows."""
+    if table.header and (not table.header[0] or _ROW_NUMBER_NAME.fullmatch(table.header[0])):
+        return True
+    if len(cells) < 2 or not matches(cells, "[0-9]{1,15}").all():
+        return False
+    return bool((np.diff(cells.astype(float)) == 1).all()) or _is_row_number(cells)
+
+
 def _is_row_name(table: Table, cells: pd.Series) -> bool:
     """R and pandas write them in a first column that has no name."""
     is_unnamed = table.header is not None and not table.header[0]
@@ -88,6 +97,19 @@ def compares_text(metric: str) -> bool:
     return "strings" in kinds and "vectors" not in kinds
 
 
+def compared_as_numbers(metric: str, names: list[str]) -> list[str]:
+    """The columns that a metric, or its fields, can take only as numbers."""
+    if _kinds_of(metric) == ("vectors",):
+        return names
+    fields = None if metric == "auto" else getattr(make_metric(metric), "fields", None)
+    return [
+        name
+        for key, each in (fields.items() if isinstance(fields, dict) else ())
+        if isinstance(each, str) and _kinds_of(each) == ("vectors",)
+        for name in (key if isinstance(key, tuple) else [key])
+    ]
+
+
 def check_fit(metric: str, used: list[Column]) -> None:
     others = [column.name for column in used if column.kind not in ("number", "flag")]
     if others and _kinds_of(metric) == ("vectors",):
@@ -102,7 +124,12 @@ def _kinds_of(metric: str) -> tuple[str, ...]:
 
 
 def type_columns(
-    table: Table, cells: pd.DataFrame, names: list[str], kinds: Kinds, as_text: Iterable[str] = ()
+    table: Table,
+    cells: pd.DataFrame,
+    names: list[str],
+    kinds: Kinds,
+    as_text: Iterable[str] = (),
+    as_numbers: Container[str] = (),
 ) -> list[Column]:
     """What the options say comes first, then what the format declares, then the cells."""
     declared = {table.names[number]: kind for number, kind in table.source.kinds.items()}
@@ -114,7 +141,9 @@ def type_columns(
     given |= {name: Column(name, "text") for name in table.find_all(kinds.text)}
     for column, separator in kinds.sets:
         given[table.find(column)] = Column(table.find(column), "set", separator=separator)
-    return [given.get(name) or columns.infer(table, cells[name]) for name in names]
+    return [
+        given.get(name) or columns.infer(table, cells[name], name in as_numbers) for name in names
+    ]
 
 
 def find_categories(used: list[Column], X: pd.DataFrame) -> list[Column]:

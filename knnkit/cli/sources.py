@@ -1,13 +1,13 @@
 """Open a text file, a workbook or a Parquet file as numbered rows of text."""
 
-import csv
 import gzip
 import io
+import re
 import shutil
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import partial
@@ -18,15 +18,14 @@ from typing import Any
 import chardet
 import clevercsv
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from knnkit.cli.messages import say
 from knnkit.cli.options import Reading
+from knnkit.cli.quoting import Row, plain_rows, quoted_rows
+from knnkit.cli.remarks import Remarks
 from knnkit.display import listed
-
-Row = tuple[int, list[str]]
 
 # Other code pages are too like Windows-1252 to tell from it by a few names.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -35,7 +34,6 @@ ONE_COLUMN = "\x1f"  # A delimiter that text does not hold.
 LIST_SEPARATOR = "|"
 BLOCK = 1 << 16
 DIALECT_LINES = 60
-LONGEST_CELL = 1 << 24
 
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, CalamineError, pa.ArrowException)
 
@@ -50,6 +48,8 @@ class Source:
     header: list[str] | None = None
     kinds: dict[int, str] = field(default_factory=dict)
     decimal: str | None = None
+    remarks: Remarks | None = None
+    hides_errors: bool = False  # Cells such as #DIV/0! arrive empty.
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def open_source(path: str, name: str, reading: Reading) -> Iterator[Source]:
             else:
                 encoding = reading.encoding or _encoding(file, name)
                 text = stack.enter_context(io.TextIOWrapper(file, encoding, newline=""))
-                yield _text(text, name, reading.delimiter)
+                yield _text(text, name, reading)
         except _DAMAGE as error:
             raise ValueError(
                 f"{name} is damaged, or is not a table ({error}). Save it again as CSV or xlsx."
@@ -109,7 +109,8 @@ def _encoding(file: Any, name: str) -> str:
     return found
 
 
-def _text(text: io.TextIOWrapper, name: str, delimiter: str | None) -> Source:
+def _text(text: io.TextIOWrapper, name: str, reading: Reading) -> Source:
+    delimiter = reading.delimiter
     if delimiter is None:
         sample = "".join(islice(filter(str.strip, text), DIALECT_LINES))[:BLOCK]
         dialect = clevercsv.Detector().detect(sample.replace("\0", ""), list(DELIMITERS))
@@ -117,31 +118,9 @@ def _text(text: io.TextIOWrapper, name: str, delimiter: str | None) -> Source:
             raise ValueError(f"What separates the cells of {name} is unclear. Pass --delimiter.")
         delimiter = dialect.delimiter
         text.seek(0)
-    return Source(_text_rows(text, name, delimiter or ONE_COLUMN), "line", delimiter)
-
-
-def _text_rows(text: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
-    csv.field_size_limit(LONGEST_CELL)
-    parse = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
-    number, lines = 1, []
-
-    def remembered() -> Iterator[str]:
-        for line in text:
-            lines.append(line)
-            yield line
-
-    try:
-        for cells in parse(remembered()):
-            if len(lines) > 1:  # A stray quote would swallow the rows after it without a word.
-                list(parse(lines, strict=True))
-            yield number, cells
-            number += len(lines)
-            lines.clear()
-    except csv.Error:
-        raise ValueError(
-            f"{name}, line {number}: a quote opens a cell and is not closed at the cell's end. "
-            'Close it; a quote inside a quoted cell is written "".'
-        ) from None
+    mark, remarks = delimiter or ONE_COLUMN, Remarks(name, "line")
+    rows = plain_rows(text, mark) if reading.no_quotes else quoted_rows(text, mark, remarks)
+    return Source(rows, "line", delimiter, remarks=remarks)
 
 
 def _workbook(file: Any, name: str, wanted: str | None) -> Source:
@@ -157,10 +136,12 @@ def _workbook(file: Any, name: str, wanted: str | None) -> Source:
     if len(chosen) > 1:
         say(f"{name} has {len(titles)} sheets, and {sheet.name!r} is read. --sheet picks another.")
     rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows())
-    return Source(enumerate(rows, 1))
+    return Source(enumerate(rows, 1), hides_errors=True)
 
 
 def _cell_text(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
     if isinstance(cell, datetime) and cell.time() == time():
@@ -190,7 +171,15 @@ def _declared_kind(dtype: Any) -> str | None:
 
 def _column_texts(column: Any) -> list[str]:
     if _declared_kind(column.type) == "set":
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), LIST_SEPARATOR)
-    if pa.types.is_nested(column.type):
-        return ["" if cell is None else str(cell) for cell in column.to_pylist()]
-    return list(column.cast(pa.string()).fill_null("").to_pylist())
+        items = (re.sub(r"[\\|]", r"\\\g<0>", item) for item in _column_texts(column.flatten()))
+        lengths = column.value_lengths().fill_null(0).to_pylist()
+        return [LIST_SEPARATOR.join(islice(items, length)) for length in lengths]
+    if not pa.types.is_nested(column.type):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Such as bytes of no text.
+            return list(column.cast(pa.string()).fill_null("").to_pylist())
+    return ["" if cell is None else _cell_text(cell) for cell in column.to_pylist()]
+
+
+def list_items(text: str) -> list[str]:
+    """The items of a Parquet list again, from the text that stands for it."""
+    return [re.sub(r"\\(.)", r"\1", item) for item in re.findall(r"(?:\\.|[^|])+", text)]

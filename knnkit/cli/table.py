@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from itertools import chain, islice, zip_longest
+from itertools import chain, dropwhile, islice, tee, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,9 @@ from knnkit.cli.layout import find_layout, folded
 from knnkit.cli.messages import say
 from knnkit.cli.numbers import find_mark
 from knnkit.cli.options import Reading
+from knnkit.cli.quoting import Row
 from knnkit.cli.remarks import Remarks
-from knnkit.cli.sources import DELIMITERS, Row, Source, open_source
+from knnkit.cli.sources import DELIMITERS, Source, open_source
 from knnkit.display import counted, listed, plain
 
 TEXT = "string[pyarrow]"
@@ -31,14 +32,24 @@ class Table:
     `decimal` is the mark that the file's first rows show, if they show one.
     """
 
-    def __init__(self, name: str, source: Source, reading: Reading, expected: Iterable[str]):
+    def __init__(
+        self,
+        name: str,
+        source: Source,
+        reading: Reading,
+        expected: Iterable[str],
+        expects_header: bool = True,
+    ):
         self.name, self.source, self.reading = name, source, reading
-        self.remarks = Remarks(name, source.row_word)
+        self.remarks = source.remarks or Remarks(name, source.row_word)
         # Where the format declares the header there is no layout to find.
         n_sampled = SAMPLE_ROWS if source.header is None else 0
-        stripped = ((n, [cell.strip(PADDING) for cell in cells]) for n, cells in source.rows)
+        rows, ahead = tee(source.rows)
+        stripped = ((n, [cell.strip(PADDING) for cell in cells]) for n, cells in ahead)
         sample = list(islice((row for row in stripped if any(row[1])), n_sampled))
-        self.header = source.header or self._take_header(sample, expected)
+        self.header, first_line = source.header, 1
+        if not self.header:
+            self.header, first_line = self._take_header(sample, expected, expects_header)
         width = max(map(_extent, [self.header or [], *(cells for _, cells in sample)]))
         if self.header is not None:
             self.header = self.header[:width]
@@ -46,7 +57,14 @@ class Table:
         if len(set(self.header or ()) - {""}) < sum(map(bool, self.header or ())):
             say(f"Names repeat in the header of {name}, so its columns are {self._listing()}.")
         self.decimal = find_mark(map(list, zip_longest(*(c for _, c in sample), fillvalue="")))
-        self._rows = chain(sample, source.rows)
+        self._rows = _without_blank_end(dropwhile(lambda row: row[0] < first_line, rows))
+
+    def peek(self, name: str) -> pd.Series:
+        """The first cells of a column, which `batches` will still give."""
+        rows, place = list(islice(self._rows, SAMPLE_ROWS)), self.names.index(name)
+        self._rows = chain(rows, self._rows)
+        cells = [cells[place].strip(PADDING) for _, cells in rows if place < len(cells)]
+        return pd.Series(cells, dtype=TEXT, name=name)
 
     def batches(self) -> Iterator[pd.DataFrame]:
         width = len(self.names)
@@ -105,11 +123,14 @@ class Table:
     def _listing(self) -> str:
         return listed(self.names, 60)
 
-    def _take_header(self, sample: list[Row], expected: Iterable[str]) -> list[str] | None:
-        """Leaves only records in the sample."""
+    def _take_header(
+        self, sample: list[Row], expected: Iterable[str], expects_header: bool
+    ) -> tuple[list[str] | None, int]:
+        """The header, and the line where records start. Leaves only records in the sample."""
         if not sample:
             raise ValueError(f"{self.name} is empty. Save the table again.")
-        layout = find_layout([cells for _, cells in sample], expected, self.reading.header)
+        rows = [cells for _, cells in sample]
+        layout = find_layout(rows, expected, self.reading.header, expects_header)
         for line, cells in sample[: layout.start]:
             self.remarks.add("skipped above the table", [line], next(filter(None, cells)))
         line, first = sample[layout.start]
@@ -118,7 +139,23 @@ class Table:
             say(f"{self.place(line)} is taken as the header. If it is a record, pass --no-header.")
         elif not layout.has_header and self.reading.header is None:
             say(f"{self.place(line)} is taken as a record. If it is the header, pass --header.")
-        return first if layout.has_header else None
+        if not layout.has_header:
+            return None, line
+        if self._has_row_names(first, [cells for _, cells in sample]):
+            self.remarks.add(
+                "one name short, so each row's first cell is taken as its name", [line]
+            )
+            first = ["", *first]
+        return first, line + 1
+
+    def _has_row_names(self, header: list[str], rows: list[list[str]]) -> bool:
+        """As R writes them. In one row or one column, a comma in a cell is as likely."""
+        return (
+            (self.source.delimiter == "\t" or min(len(header), len(rows)) > 1)
+            and all(len(row) == len(header) + 1 for row in rows)
+            and any(row[-1] for row in rows)
+            and len({row[0] for row in rows}) == len(rows)
+        )
 
     def _batch(self, lines: list[int], flat: list[str]) -> pd.DataFrame:
         width = len(self.names)
@@ -129,10 +166,11 @@ class Table:
             for number, name in enumerate(self.names)
         }
         batch = pd.DataFrame(columns, np.array(lines), copy=False)
-        if self.source.header is not None:
-            return batch  # Parquet has no blank lines: a row of nulls is a record.
+        if self.source.header is not None or width == 1:
+            return batch  # A row of nulls in Parquet, or a gap in a list, is a record.
         is_blank = _rows_equal(batch, [""] * width)
-        is_header = _rows_equal(batch, self.header) if self.header and width > 1 else is_blank
+        is_header = _rows_equal(batch, self.header) if self.header else is_blank
+        self.remarks.add("skipped as blank", batch.index[is_blank])
         self.remarks.add("skipped as the header again", batch.index[is_header & ~is_blank])
         return batch[~skipped] if (skipped := is_blank | is_header).any() else batch
 
@@ -157,12 +195,14 @@ class Table:
 
 
 @contextmanager
-def open_table(path: str, reading: Reading, expected: Iterable[str] = ()) -> Iterator[Table]:
+def open_table(
+    path: str, reading: Reading, expected: Iterable[str] = (), expects_header: bool = True
+) -> Iterator[Table]:
     """`expected` are names that help to find the header. Remarks are made on closing."""
     name = "standard input" if path == "-" else path
     names = [part for each in expected for part in (each, *each.split(","))]
     with open_source(path, name, reading) as source:
-        table = Table(name, source, reading, filter(None, names))
+        table = Table(name, source, reading, filter(None, names), expects_header)
         yield table
         table.remarks.flush()
 
@@ -177,6 +217,18 @@ def distinct(header: list[str]) -> list[str]:
             name = f"{given or f'column {number}'} ({n_seen})"
         names[name] = None
     return list(names)
+
+
+def _without_blank_end(rows: Iterable[Row]) -> Iterator[Row]:
+    n_blank = 0
+    for row in rows:
+        if not row[1]:
+            n_blank += 1
+            continue
+        if n_blank:
+            yield from ((line, []) for line in range(row[0] - n_blank, row[0]))
+            n_blank = 0
+        yield row
 
 
 def _extent(cells: list[str]) -> int:

@@ -1,0 +1,80 @@
+"""Split lines into cells. A quote that does not enclose a cell is text."""
+
+import csv
+import re
+from collections.abc import Iterator
+
+from knnkit.cli.remarks import Remarks
+
+Row = tuple[int, list[str]]
+
+LONGEST_CELL = 1 << 24
+_KEPT = "quotes are kept as text; --no-quotes also keeps those around whole cells"
+_JOINED = "a quoted cell takes in the lines below; if they are rows, pass --no-quotes"
+
+
+def plain_rows(text: Iterator[str], delimiter: str) -> Iterator[Row]:
+    return enumerate((_split(line, delimiter) for line in text), 1)
+
+
+def quoted_rows(text: Iterator[str], delimiter: str, remarks: Remarks) -> Iterator[Row]:
+    csv.field_size_limit(LONGEST_CELL)
+    number, width = 1, 0
+    lines: list[str] = []  # Those of the row that is being read.
+    unread: list[str] = []  # Those that a stray quote took in, last first.
+
+    def remembered() -> Iterator[str]:
+        while line := unread.pop() if unread else next(text, ""):
+            lines.append(line)
+            yield line
+
+    while True:
+        try:
+            reader = csv.reader(
+                remembered(), delimiter=delimiter, skipinitialspace=True, strict=True
+            )
+            for cells in reader:
+                is_odd = len(lines) > 1 or (len(cells) < width and '"' in lines[0])
+                if is_odd and _are_rows(lines, delimiter, max(width, len(cells))):
+                    remarks.add(_KEPT, [number])
+                    yield from enumerate((_split(line, delimiter) for line in lines), number)
+                else:
+                    if len(lines) > 1:
+                        remarks.add(_JOINED, [number])
+                    width = len(cells) or width
+                    yield number, cells
+                number += len(lines)
+                lines.clear()
+            return
+        except csv.Error:
+            cells, has_stray = _split_leniently(lines[0], delimiter)
+            remarks.add(_KEPT, [number] * has_stray)
+            yield number, cells
+            number += 1
+            unread += reversed(lines[1:])
+            lines.clear()
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    line = line.rstrip("\r\n")
+    return line.split(delimiter) if line else []
+
+
+def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether two quotes pair up by chance: each line is a full row without them.
+
+    Real cells often hold commas, so there only ditto marks count. They hardly ever hold tabs.
+    """
+    rows = [cells for line in lines if (cells := _split(line, delimiter))]
+    are_dittos = all('"' in map(str.strip, row) for row in (rows[0], rows[-1]))
+    are_full = all(len(row) == width for row in rows)
+    return are_full and (are_dittos or (delimiter == "\t" and width > 1))
+
+
+def _split_leniently(line: str, delimiter: str) -> tuple[list[str], bool]:
+    """The cells, and whether one starts with a quote that is text."""
+    mark = re.escape(delimiter)
+    cell = rf'{mark}(?: *"((?:[^"]|"")*)"[ \xa0]*(?={mark}|$)|([^{mark}]*))'
+    found = re.findall(cell, delimiter + line.rstrip("\r\n"))
+    has_stray = any(bare.lstrip().startswith('"') for _, bare in found)
+    return [bare or quoted.replace('""', '"') for quoted, bare in found], has_stray
