@@ -63,9 +63,8 @@ class Fields(Records):
         try:
             return Fields(self.fields, *_read_fields(table, self.fields, readers), self.width)
         except TypeError as error:
-            fields = zip(self.fields, self.values, strict=True)
-            for labels in (field.labels for field, values in fields if values is None):
-                if str(error).startswith(_in_column(labels)):
+            for field, values in zip(self.fields, self.values, strict=True):
+                if values is None and str(error).startswith(_in_column(field.labels)):
                     raise TypeError(
                         f"{error} The column was empty at the first fit, which settled its "
                         "metric. Name one for it, or begin with rows that have a value there."
