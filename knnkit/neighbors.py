@@ -156,7 +156,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The prediction for each record. X=None predicts each stored row from the others."""
-        return stack_columns(self._predict(X, Predictor.predict), self._flat_y)
+        return stack_columns(self._predict(X, Predictor.predict), self._task().flat)
 
     @available_if(lambda model: hasattr(find_strategy(model.strategy), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
@@ -295,7 +295,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         return task
 
     def _fitted(self) -> Store:
-        """All the rows in one store. Like the three below, this joins the segments for good."""
+        """All the rows in one store. Like the two below, this joins the segments for good."""
         return self._stored().whole().store
 
     _store = property(_fitted)
@@ -309,10 +309,6 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         assert self._predictor is not None
         return self._predictor
 
-    @property
-    def _flat_y(self) -> bool:
-        return self._task().flat
-
     def _seating(self) -> Seating:
         k = self.n_neighbors
         parameters.check(n_neighbors=k, radius=self.radius, ties=self.ties, weights=self.weights)
@@ -325,7 +321,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         self._task()
         n_targets = len(self._segments.targets)
         fallbacks = [self.fallback] * n_targets
-        if not self._flat_y and isinstance(self.fallback, list | tuple | np.ndarray):
+        if not self._task().flat and isinstance(self.fallback, list | tuple | np.ndarray):
             fallbacks = list(self.fallback)
             if len(fallbacks) != n_targets:
                 raise ValueError(f"fallback has {len(fallbacks)} values. Give 1 or {n_targets}.")

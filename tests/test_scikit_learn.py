@@ -85,3 +85,12 @@ def test_scaling_keeps_equal_gaps_equal_in_any_row_order():
 def test_a_grid_reaches_the_options_of_a_metric_given_by_name():
     model = Neighbors("minkowski(p=3)", 1).set_params(metric__p=1).fit([[0, 0]])
     assert model.kneighbors([[3, 4]])[0] == 7
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize("y", [None, [0, 1] * 10])
+def test_a_model_shows_itself_in_a_notebook(kind, y):
+    model = Neighbors()
+    assert "Neighbors" in model._repr_html_()
+    make = next(iter(MAKERS[kind].values()))
+    assert "Neighbors" in model.fit(make(np.random.default_rng(0), 20), y)._repr_html_()

@@ -157,7 +157,7 @@ class _Replay(Neighbors):
             return super().predict(X)
         pairs = zip(self._classes, self._outcome.predictions, strict=True)
         columns = [each.copy() if classes is None else classes[each] for classes, each in pairs]
-        return stack_columns(columns, self._flat_y)
+        return stack_columns(columns, self._task().flat)
 
     def predict_proba(self, X: Any) -> Any:
         columns = self._outcome.probabilities

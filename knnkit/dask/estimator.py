@@ -138,4 +138,4 @@ class ShardedNeighbors(BaseEstimator):
         )
         answers = [joined(list(column), None) for column in zip(*blocks, strict=True)]
         columns = cluster.judge.conclude(answers, seating, fallbacks, in_shares)
-        return columns if in_shares else [stack_columns(columns, model._flat_y)]
+        return columns if in_shares else [stack_columns(columns, model._task().flat)]
