@@ -57,4 +57,5 @@ class Job:
     target: float
     k: int = 5
     task: Task = Task.BATCH
+    learns: bool = False  # the metric is fitted to the labels
     loops: int = 1  # a job that takes microseconds is timed as the mean of this many

@@ -56,7 +56,7 @@ def time_knnkit(job: Job, data: Data, options: dict[str, Any], reference: Refere
     def fit() -> Search:
         if job.task is Task.CLASSIFY:
             return model().fit(data.rows, data.labels).predict
-        return model().fit(data.rows).kneighbors
+        return model().fit(data.rows, data.labels if job.learns else None).kneighbors
 
     seconds, answers = best_time(workload(job, fit, data.queries), job.loops)
     if job.task is Task.CLASSIFY:

@@ -5,10 +5,14 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport free, malloc
 
+import weakref
+
 MAX_ROWS = INT32_MAX - BLOCK_ROWS
 
 # The scan reads this many rows for every query of a batch while they are in the cache.
 cdef Py_ssize_t SWEEP_ROWS = 16 * BLOCK_ROWS
+
+cdef dict aligned_copies = {}  # By the identity of the array, for as long as that lives.
 
 
 cdef class Scorer:
@@ -118,8 +122,15 @@ cdef void* address(array) except? NULL:
         return NULL
     PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
     cdef void* data = view.buf
+    cdef bint is_aligned = <size_t>data % min(view.itemsize, 8) == 0 or not view.len
     PyBuffer_Release(&view)
-    return data
+    if is_aligned:
+        return data
+    # Dask unpickles arrays wherever they lie in a message. Those are only ever read.
+    if id(array) not in aligned_copies:
+        weakref.finalize(array, aligned_copies.pop, id(array), None)
+        aligned_copies.setdefault(id(array), array.copy())
+    return address(aligned_copies[id(array)])
 
 
 cdef int offer(

@@ -1,6 +1,7 @@
 """Threads, batches and the choice of SIMD build."""
 
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -93,3 +94,12 @@ except KeyboardInterrupt:
     print(model.kneighbors(["a"])[1])
 """
     assert subprocess.check_output([sys.executable, "-I", "-c", script], timeout=60) == b"[[0]]\n"
+
+
+def test_a_model_that_was_unpickled_at_odd_addresses_searches_alike():
+    X, buffers = np.random.default_rng(0).normal(size=(300, 3)), []
+    model = Neighbors(scale="standard").fit(X, X[:, 0] > 0)
+    data = pickle.dumps(model, 5, buffer_callback=buffers.append)
+    moved = pickle.loads(data, buffers=[memoryview(b"." + bytes(each))[1:] for each in buffers])
+    assert not moved.metric_.scales_.flags.aligned
+    assert_array_equal(moved.predict_proba(X), model.predict_proba(X))

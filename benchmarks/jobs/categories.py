@@ -1,4 +1,4 @@
-"""Hamming distance, on tables of categories, strings of one length and bits."""
+"""Hamming and value difference, on tables of categories, strings of one length and bits."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from data import Data, fingerprints, hold_out, random_bits, read, seeded, texts
@@ -23,6 +24,9 @@ def jobs(folder: Path | None) -> Iterator[Job]:
     yield job("adult", partial(text_columns, folder, "adult", 5_000), [FAISS])
     yield job("strings-dna", partial(texts, folder, "splice", 1_000), [FAISS, SKLEARN])
     yield job("bits-hiv", partial(fingerprints, folder), [FAISS])
+    dna = partial(texts, folder, "splice", 1_000)
+    name = "categories/value_difference/strings-dna"
+    yield Job(name, "value_difference", dna, [PROFILES], profile_gaps, target=1, learns=True)
 
 
 def job(name: str, load: Callable[[], Data], peers: Sequence[Peer]) -> Job:
@@ -94,7 +98,30 @@ def factorize(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     return codes, categories.tolist() + ([None] if missing.any() else [])
 
 
+def profiles(data: Data) -> Callable[[Any], np.ndarray]:
+    """Each category as its rows' shares of the classes; an unknown one as those of all the rows."""
+    codes, tables = Codes(data.rows), []
+    labels, classes = pd.factorize(data.labels)
+    for column in codes.stored:
+        size = (column.max() + 2) * len(classes)
+        counts = np.bincount(column * len(classes) + labels, minlength=size)
+        counts = counts.reshape(-1, len(classes))
+        counts[-1] = np.bincount(labels)
+        tables.append(counts / counts.sum(axis=1, keepdims=True))
+    return lambda records: np.hstack([t[c] for t, c in zip(tables, codes.of(records), strict=True)])
+
+
 # Peers
+
+
+def faiss_profiles(job: Job, data: Data, threads: int) -> Search:
+    import faiss
+
+    embed = profiles(data)
+    rows = embed(data.rows)
+    index = faiss.IndexFlat(rows.shape[1], faiss.METRIC_L1)
+    index.add(rows)
+    return lambda queries: index.search(embed(queries), job.k)[1]
 
 
 def faiss_binary(job: Job, data: Data, threads: int) -> Search:
@@ -121,12 +148,18 @@ def sklearn_brute(job: Job, data: Data, threads: int) -> Search:
 
 
 FAISS = Peer("FAISS binary flat", "faiss", faiss_binary)
+PROFILES = Peer("class profiles + FAISS flat", "faiss", faiss_profiles)
 SKLEARN = Peer("scikit-learn brute", "sklearn", sklearn_brute)
 
 
 def reference(job: Job, rows: Any, queries: Any) -> np.ndarray:
     stored = cells(rows)
     return np.array([(stored != query).sum(axis=1) for query in cells(queries)], np.float64)
+
+
+def profile_gaps(job: Job, rows: Any, queries: Any) -> np.ndarray:
+    embed = profiles(job.load())
+    return cdist(embed(queries), embed(rows), "cityblock")
 
 
 def cells(records: Any) -> np.ndarray:
