@@ -25,11 +25,7 @@ DEFINE_VECTOR(u64v, uint64_t)
 
 PRIMITIVE u8v u8v_min(u8v a, u8v b) { return BYTEWISE(min_epu8, vminq_u8, a, b); }
 PRIMITIVE u8v u8v_max(u8v a, u8v b) { return BYTEWISE(max_epu8, vmaxq_u8, a, b); }
-PRIMITIVE u8v u8v_add_saturated(u8v a, u8v b) { return BYTEWISE(adds_epu8, vqaddq_u8, a, b); }
 PRIMITIVE u8v u8v_sub_saturated(u8v a, u8v b) { return BYTEWISE(subs_epu8, vqsubq_u8, a, b); }
-
-/* 255 in the lanes where a equals b, else 0. */
-PRIMITIVE u8v u8v_equal(u8v a, u8v b) { return (u8v)(a == b); }
 
 /* A bitwise function of a, b and c. AVX-512 has any such in one instruction, by its truth table. */
 #if VECTOR_BYTES == 64
