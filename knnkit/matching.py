@@ -7,6 +7,7 @@ import numpy as np
 
 from knnkit import gathering, parameters, ragged
 from knnkit.neighbors import Neighbors
+from knnkit.records.cells import located
 from knnkit.records.tables import materialized
 from knnkit.search import Wanted
 from knnkit.store import Request
@@ -33,11 +34,8 @@ def match(
     parameters.check(n_neighbors=n_neighbors, radius=radius, n_jobs=n_jobs)
     model = Neighbors(metric, n_neighbors, radius=radius).fit(queries if rows is None else rows)
     store = model._fitted()
-    try:
+    with located("In the queries:"):
         asked = None if rows is None else store.records.read_queries(materialized(queries))
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"In the queries: {error}") from error
     limit = inf if radius is None else float(radius)
     # One more row than is listed tells whether the last is tied.
     wanted = Wanted(n_neighbors and n_neighbors + 1, limit)

@@ -15,6 +15,7 @@ from knnkit.comparison.scoring import Scoring
 from knnkit.comparison.trials import Trials
 from knnkit.progress import Progress, without_inner_bars
 from knnkit.records import Records
+from knnkit.records.cells import located
 from knnkit.records.tables import materialized
 from knnkit.strategies import Strategy
 
@@ -110,9 +111,6 @@ def compare(
 def _read(problem: Problem, X: Any, metric: Any) -> Records:
     records = auto.metric_for(X, metric).read(X)
     if problem.queries is not None:
-        try:
+        with located("In test:"):
             records.read_queries(materialized(problem.queries))
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"In test: {error}") from error
     return records

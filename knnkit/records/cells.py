@@ -1,7 +1,8 @@
 """Single values: which are missing or numbers, and how errors point at them."""
 
 import reprlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -44,6 +45,16 @@ def place(row: int, column: Hashable | None = None) -> str:
 def show(value: Any) -> str:
     """A short form of a value, for an error message."""
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Start the message of a reader's error with which part of the input it was reading."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{where} {error}") from error
 
 
 def unusable(value: Any, row: int, column: Hashable | None = None) -> ValueError:

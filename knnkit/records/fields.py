@@ -8,7 +8,7 @@ import numpy as np
 
 from knnkit._groups import number_rows
 from knnkit.records.base import Records
-from knnkit.records.cells import NUMBER_TYPES, find_missing, is_infinite, object_array
+from knnkit.records.cells import NUMBER_TYPES, find_missing, is_infinite, located, object_array
 from knnkit.records.tables import Table, as_table, check_batch, check_width
 
 MISSING = -1
@@ -132,11 +132,8 @@ def _read_fields(
     codes = np.full((len(table), len(fields)), MISSING, np.int32)
     values = []
     for j, (field, read) in enumerate(zip(fields, readers, strict=True)):
-        try:
+        with located(_in_column(field.labels)):
             values.append(None if read is None else _read_field(table, field, read, codes[:, j]))
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{_in_column(field.labels)} {error}") from error
     return values, codes
 
 
