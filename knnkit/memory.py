@@ -43,6 +43,13 @@ def available() -> int:
     return max(0, int(min(rooms)))
 
 
+def resident() -> int:
+    """The bytes of memory that this process occupies."""
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
+
+
 def in_units(size: float) -> str:
     for unit, step in ("PB", 1e15), ("TB", 1e12), ("GB", 1e9):
         if size >= step:

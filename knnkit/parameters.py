@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any
 
+from knnkit.limits import MOST_THREADS
 from knnkit.metric import is_number
 from knnkit.strategies import find_strategy
 
@@ -38,8 +39,8 @@ _RULES = {
         '"auto", "brute" or "tree"',
     ),
     "n_jobs": (
-        lambda n_jobs: n_jobs is None or (_is_whole(n_jobs) and n_jobs != 0),
-        "a number of threads, or None for every usable core",
+        lambda n: n is None or (_is_whole(n) and n != 0 and n <= MOST_THREADS),
+        f"a number of threads up to {MOST_THREADS:,}, or None for every usable core",
     ),
     "mode": (
         lambda mode: _is_one_of(mode, "connectivity", "distance"),

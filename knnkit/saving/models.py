@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from knnkit import __version__, learnt
-from knnkit._core import MAX_ROWS
 from knnkit.atomic import Path
 from knnkit.groups import Groups
 from knnkit.growth.segment import Segment, Task
 from knnkit.growth.segments import Segments
+from knnkit.limits import MOST_ROWS, MOST_THREADS
 from knnkit.neighbors import Neighbors
 from knnkit.predictor import Predictor
 from knnkit.saving import archive, records
@@ -130,7 +130,7 @@ def _rebuild(saved: Description) -> Neighbors:
     if groups is not None and metric.tells_rows_apart:
         distinct, groups = distinct.take(groups.of_row), None
     store = Store.of_groups(metric, distinct, groups)
-    require(store.n_rows <= MAX_ROWS, "it has too many rows")
+    require(store.n_rows <= MOST_ROWS, "it has too many rows")
     predictor, flat = None, True
     if saved["targets"] is not None:
         predictor, flat = _predictor(saved["targets"], store), bool(saved["targets"]["flat"])
@@ -140,6 +140,8 @@ def _rebuild(saved: Description) -> Neighbors:
     if metric.releases_gil:  # Compiled, so it may take only some types of records.
         store.scorer(distinct.take(slice(0, 1)))
     model = Neighbors(**saved["parameters"])
+    if isinstance(model.n_jobs, int | np.integer):  # The format allows any number.
+        model.n_jobs = min(model.n_jobs, MOST_THREADS)
     task, asked = None, model.strategy is not None
     if predictor is not None:
         task = Task(predictor.strategy, asked, model.class_weight, flat)
