@@ -102,6 +102,10 @@ cdef class Index:
         """Fill the start of each line of a float32 matrix with lower bounds, if that is quick."""
         return False
 
+    def fill(self, queries, Scorer scorer, matrix):
+        """Write what the scorer would, bit for bit, into a float64 matrix of queries by rows."""
+        scorer.fill(matrix)
+
     def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
         """Feed the collector with the rows in share number `part` of `n_parts`."""
         cdef Py_ssize_t start = self.n_rows * part // n_parts

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from knnkit import memory, ragged, threads
+from knnkit import memory, threads
 from knnkit.auto import metric_for
+from knnkit.filling import Filling
 from knnkit.records.tables import materialized
 from knnkit.store import Store
-
-PAIRS_PER_TASK = 1 << 16
 
 
 def distance(a: Any, b: Any, metric: Any = "auto") -> float:
@@ -21,9 +20,12 @@ def distance(a: Any, b: Any, metric: Any = "auto") -> float:
     7.0
     """
     # Both are read as one batch, so that they are read the same way.
-    store = _store([a, b], metric)
+    fitted = metric_for([a, b], metric)
+    records = fitted.read([a, b])
+    rows = fitted.encode(records)
+    fitted.fit(rows, None)
     matrix = np.empty((1, 1))
-    store.scorer(store.records.take(slice(0, 1))).fill(matrix, len(store.records) - 1)
+    fitted.scorer(fitted.encode(records, rows), rows).fill(matrix, 1)
     return float(matrix[0, 0])
 
 
@@ -37,7 +39,11 @@ def pairwise(A: Any, B: Any = None, metric: Any = "auto", n_jobs: int | None = N
            [1., 4.]])
     """
     A = materialized(A)
-    store = _store(A if B is None else materialized(B), metric)
+    B = A if B is None else materialized(B)
+    fitted = metric_for(B, metric)
+    records = fitted.read(B)
+    Store.check_size(records)
+    store = Store(fitted, records)
     queries = store.records.read_queries(A)
     memory.require_room(
         f"A matrix of {len(queries):,} x {store.n_rows:,} distances",
@@ -45,23 +51,6 @@ def pairwise(A: Any, B: Any = None, metric: Any = "auto", n_jobs: int | None = N
         "Pass a part of A at a time, or find only the nearest with Neighbors",
     )
     matrix = np.empty((len(queries), store.n_rows))
-
-    def fill(batch: slice) -> None:
-        scorer = store.scorer(queries.take(batch))
-        if store.groups is None:
-            scorer.fill(matrix[batch])
-        else:
-            to_groups = np.empty((batch.stop - batch.start, len(store.records)))
-            scorer.fill(to_groups)
-            matrix[batch] = to_groups[:, store.groups.of_row]
-
-    batches = list(ragged.batches(np.arange(len(queries) + 1) * store.n_rows, PAIRS_PER_TASK))
-    threads.run(fill, batches, threads.count_threads(n_jobs) if store.metric.releases_gil else 1)
+    if len(queries):
+        Filling(store, queries, matrix).run(threads.count_threads(n_jobs))
     return matrix
-
-
-def _store(X: Any, specification: Any) -> Store:
-    metric = metric_for(X, specification)
-    records = metric.read(X)
-    Store.check_size(records)
-    return Store(metric, records)

@@ -50,7 +50,9 @@ class StringMetric(Metric):
 
     def index(self, rows: Strings, algorithm: str) -> Index:
         screen = None if algorithm == "brute" else self.screen(rows)
-        return screen or Index(len(rows), 10 * len(rows) + 2 * len(rows.letters))
+        # A table of the query's letters by the row's takes a step for each 64 cells.
+        length = len(rows.letters) / len(rows)
+        return screen or Index(len(rows), len(rows) * (10 + length * (2 + length / 32)))
 
     def screen(self, rows: Strings) -> Index | None:
         """An index that rules most rows out by a lower bound, if the options allow one."""

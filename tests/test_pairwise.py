@@ -1,0 +1,59 @@
+"""`pairwise` gives the scorer's distances however the matrix is shared out or filled."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from samples import words
+
+from knnkit import filling, pairwise
+from knnkit._core import Index
+from knnkit.metrics import Manhattan
+
+
+class Filled(Manhattan):
+    """Its filler marks its work by adding a half."""
+
+    def filler(self, rows, n_queries):
+        return Marking(len(rows), 1e6) if n_queries > 1 else None
+
+
+class Marking(Index):
+    def fill(self, queries, scorer, matrix):
+        super().fill(queries, scorer, matrix)
+        matrix += 0.5
+
+
+@pytest.mark.parametrize("n_values", [3, 20, 1000])
+@pytest.mark.parametrize("n_queries", [1, 2, 30])
+@pytest.mark.parametrize("most_pairs", [7, 500, 10**6])
+@pytest.mark.parametrize("metric", ["manhattan", Filled(), lambda a, b: abs(a - b).sum()])
+def test_every_split_of_the_matrix(metric, most_pairs, n_queries, n_values, monkeypatch):
+    monkeypatch.setattr(filling, "MOST_PAIRS", most_pairs)
+    X = np.random.default_rng(0).integers(n_values, size=(230, 2))
+    queries, rows = X[:n_queries], X[30:]
+    mark = 0.5 * (isinstance(metric, Filled) and n_queries > 1)
+    expected = abs(queries[:, None] - rows).sum(axis=2) + mark
+    assert_array_equal(pairwise(queries, rows, metric, n_jobs=3), expected)
+
+
+def test_no_queries():
+    assert pairwise([], words(np.random.default_rng(0), 5, "ab", 4), "indel").shape == (0, 5)
+
+
+def test_ctrl_c_ends_one_row_that_would_take_an_hour():
+    """Had it been ignored, or had the threads worked on, the process would not have exited."""
+    script = """
+import os, signal, threading
+from knnkit import pairwise
+
+rows = ["abc" * 3000 + str(i) for i in range(20_000)]
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    pairwise(["cba" * 3000], rows, "levenshtein(weights=(2, 3, 4))")
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    assert subprocess.check_output([sys.executable, "-I", "-c", script], timeout=60) == b"stopped\n"
