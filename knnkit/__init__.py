@@ -1,10 +1,16 @@
 """Exact k-nearest-neighbour search, classification and regression, under any metric."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knnkit import dask as dask
+    from knnkit import datasets as datasets
+    from knnkit import metrics as metrics
+    from knnkit import plots as plots
+    from knnkit import testing as testing
     from knnkit.comparison import compare
     from knnkit.distances import distance, pairwise
     from knnkit.matching import match
@@ -50,7 +56,7 @@ def get_include() -> str:
     return str(Path(__file__).parent.parent)
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _PACKAGES or name == "dask":  # `dir` leaves it out, because it needs its extra.
         return import_module(f"knnkit.{name}")
     if name not in _MODULES:
@@ -61,3 +67,10 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, *_PACKAGES]
+
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for valid.
+    __getattr__ = _load
+
+if find_spec("knnkit.metrics") is None:  # Only installing puts metrics/ inside the package.
+    import_module("knnkit.checkout").use_installed_copy()
