@@ -4,8 +4,10 @@ cdef extern from *:
     """
     #if defined(__x86_64__)
     #define cpu_has(feature) __builtin_cpu_supports(feature)
-    #else
+    #elif defined(__aarch64__)
     #define cpu_has(feature) 0
+    #else
+    #error "knnkit needs an x86-64 or a 64-bit Arm processor."
     #endif
     #define HAS_AVX2 (cpu_has("avx2") && cpu_has("fma") && cpu_has("bmi") && cpu_has("bmi2") \\
                       && cpu_has("popcnt"))
@@ -14,12 +16,10 @@ cdef extern from *:
     #define HAS_VNNI (cpu_has("avx512vnni") && cpu_has("avx512vpopcntdq"))
     """
     const bint HAS_AVX2, HAS_AVX512, HAS_VNNI
+    const int KNNKIT_LEVELS_BUILT
 
 
 def count_levels():
-    """How many of the levels, from the baseline up, this CPU supports."""
-    if not HAS_AVX2:
-        return 1
-    if not HAS_AVX512:
-        return 2
-    return 4 if HAS_VNNI else 3
+    """How many of the levels, from the baseline up, were built and run on this CPU."""
+    runs = 1 if not HAS_AVX2 else 2 if not HAS_AVX512 else 3 if not HAS_VNNI else 4
+    return min(runs, KNNKIT_LEVELS_BUILT)
