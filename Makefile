@@ -5,9 +5,11 @@ BIN := $(abspath $(VENV))/bin
 COMPILED := $(shell find knnkit metrics -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 INSTALL := $(BIN)/pip install -q --no-build-isolation --editable '.[all]'
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+KERNEL_TESTS := exactness haversine mixed routes screens sets sparse strings tree
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test lint sanitize bench build clean
+.PHONY: check-build check-oldest check-aarch64 check-packages
 
 demo: build
 	$(BIN)/knnkit compare examples/towns.csv --target country
@@ -41,6 +43,19 @@ sanitize: build $(VENV)/.test
 bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(DATA)
+
+# The release checks test HEAD in environments of their own. CONTRIBUTING.md describes them.
+check-build:
+	tools/suite.sh $(notdir $(lastword $(CC)))-$(notdir $(PYTHON)) $(TESTS)
+
+check-oldest:
+	RESOLUTION=lowest-direct tools/suite.sh oldest $(TESTS)
+
+check-aarch64:
+	tools/aarch64.sh $(or $(TESTS),$(KERNEL_TESTS:%=test_%.py))
+
+check-packages:
+	tools/packages.sh
 
 build: $(VENV)/.compiled
 
