@@ -47,7 +47,7 @@ def measure(name: str, n_rows: int) -> dict[str, float | None]:
     def fit() -> knnkit.Neighbors:
         model = knnkit.Neighbors(metric, k).fit(rows)
         # An index is built by the first search that needs it. This does that part alone.
-        model._fitted().plan(model._request(queries, Wanted(k)))
+        model._store.plan(model._request(queries, Wanted(k)))
         return model
 
     fitting, searching = [], []

@@ -33,7 +33,7 @@ cdef inline void insert(HitList hits, Py_ssize_t hole, Hit hit) noexcept nogil:
     put(hits, hole, hit)
 
 
-cdef void heapify(HitList heap) noexcept nogil:
+cdef inline void heapify(HitList heap) noexcept nogil:
     """Bring the last hit to the top."""
     cdef Py_ssize_t i
     for i in range(heap.count // 2 - 1, -1, -1):

@@ -1,10 +1,13 @@
 """The loops behind seats and strategies, over ragged lists with one list for each query."""
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
 
-from knnkit._core cimport address
+from knnkit._core cimport Hit, address, row_t
 
 import numpy as np
+
+include "_hit_lists.pxi"
 
 DRAW_TOLERANCE = 1e-12
 cdef double TOLERANCE = DRAW_TOLERANCE
@@ -129,28 +132,38 @@ cdef void write_shares(
 
 
 def weighted_medians(offsets, values, weights):
-    """The median of each list of sorted values, whose weights are all positive."""
+    """The median of each list of values, whose weights are all positive."""
     cdef Py_ssize_t n_queries = len(offsets) - 1, query, i
-    medians = np.empty(n_queries)
+    medians, copied, places = np.empty(n_queries), values.copy(), np.empty(len(values), np.intp)
     cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
-    cdef const double* value = <double*>address(values)
     cdef const double* weight = <double*>address(weights)
     cdef double* median = <double*>address(medians)
-    cdef long double half, below  # Long sums must stay well inside the tolerance.
+    # Values and their places are sorted as distances and rows are.
+    cdef HitList lists = HitList(<double*>address(copied), <Py_ssize_t*>address(places), 0), one
     with nogil:
         for query in range(n_queries):
-            half = 0
-            for i in range(starts[query], starts[query + 1]):
-                half += weight[i] / 2
-            i = starts[query]
-            below = weight[i]
-            while below < half * (1 - TOLERANCE):
-                i += 1
-                below += weight[i]
-            median[query] = value[i]
-            if fabs(<double>(below - half)) <= half * TOLERANCE and value[i + 1] != value[i]:
-                median[query] = value[i] / 2 + value[i + 1] / 2
+            one = part_of(lists, starts[query], starts[query + 1] - starts[query])
+            for i in range(one.count):
+                one.rows[i] = i
+            sort(one)
+            median[query] = middle(one.distances, one.rows, weight + starts[query], one.count)
     return medians
+
+
+cdef double middle(
+    const double* value, const Py_ssize_t* place, const double* weight, Py_ssize_t count
+) noexcept nogil:
+    cdef long double half = 0, below = 0  # Long sums must stay well inside the tolerance.
+    cdef Py_ssize_t i
+    for i in range(count):
+        half += weight[place[i]] / 2
+    for i in range(count - 1):
+        below += weight[place[i]]
+        if below >= half * (1 - TOLERANCE):
+            if below <= half * (1 + TOLERANCE) and value[i + 1] != value[i]:
+                return value[i] / 2 + value[i + 1] / 2
+            return value[i]
+    return value[count - 1]
 
 
 def means_of_others(offsets, values):

@@ -1,59 +1,20 @@
-"""Put a search's batches together as one result, or refuse it as soon as it is seen not to fit."""
+"""Put the batches of one store's search together, as each query's rows."""
 
-from collections.abc import Callable, Sequence
 from math import inf, sqrt
-from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from knnkit import memory, ragged
 from knnkit.hits import Hits
-from knnkit.search import Wanted
-from knnkit.seats import Entries
-from knnkit.targets import Target
+from knnkit.room import HIT_BYTES, LESS_RADIUS, Tally, require_room_for_rows
+from knnkit.store import Request, Store
 
-if TYPE_CHECKING:
-    from knnkit.store import Request, Store
-
-Batch = TypeVar("Batch", Hits, Entries)
-
-HIT_BYTES = 16  # A distance and a row number.
 MANY_QUERIES = 1000
 SAMPLED_QUERIES = 12, 1024  # The fewest and the most from which a result's size is foreseen.
-FEWER_QUERIES = "Pass fewer queries at a time"
-LESS_RADIUS = f"{FEWER_QUERIES}, or lower the radius"
 
 
-class Tally:
-    """Counts the hits that any thread keeps, and stops the search while they can still be joined.
-
-    `foresee(hits for a query)` is called once, when the result has proved large.
-    """
-
-    def __init__(self, remedy: str, foresee: Callable[[float], None] | None = None) -> None:
-        self._remedy, self._foresee, self._lock = remedy, foresee, Lock()
-        self._n_hits = self._n_queries = self._checked = 0
-
-    def count(self, batch: Batch) -> Batch:
-        self.add(len(batch.distances), len(batch.offsets) - 1)
-        return batch
-
-    def add(self, n_hits: int, n_queries: int = 0) -> None:
-        with self._lock:
-            self._n_hits += n_hits
-            self._n_queries += n_queries
-            size = self._n_hits * HIT_BYTES
-            if size < self._checked + memory.SMALL:
-                return
-            if self._foresee and not self._checked:
-                self._foresee(self._n_hits / self._n_queries)
-            result = f"The {self._n_hits:,} neighbours that were found so far"
-            memory.require_room(result, size, self._remedy, size + 2 * memory.SMALL)
-            self._checked = size
-
-
-def find_rows(store: "Store", request: "Request") -> Hits:
+def find_rows(store: Store, request: Request) -> Hits:
+    """Each query's wanted rows, rather than groups."""
     queries, (k, radius, _) = request.queries, request.wanted
     n_queries = store.n_rows if queries is None else len(queries)
     most = min(k or store.n_rows, store.n_rows - (queries is None))
@@ -80,37 +41,7 @@ def find_rows(store: "Store", request: "Request") -> Hits:
     return hits.take(places)
 
 
-def require_room_for_rows(n_queries: int, k: int, copies: int = 1) -> None:
-    result, size = f"{k:,} neighbours for each of {n_queries:,} queries", n_queries * k * HIT_BYTES
-    memory.require_room(result, size, f"{FEWER_QUERIES}, or ask for fewer", copies * size)
-
-
-def tally_for(wanted: Wanted, n_queries: int) -> Tally:
-    """For a search whose batches are joined at its end. Refuses at once if their size is known."""
-    if wanted.k is not None and wanted.radius == inf:
-        require_room_for_rows(n_queries, wanted.k, copies=2)
-    return Tally(LESS_RADIUS)
-
-
-def require_room_for_shares(n_queries: int, targets: Sequence[Target]) -> int:
-    """Returns how many probabilities a query has."""
-    width = sum(len(target.classes) for target in targets if target.classes is not None)
-    result = f"The probabilities of {width:,} classes for each of {n_queries:,} queries"
-    size = 8 * n_queries * width
-    # The batches, their concatenation, and that in the order of the queries.
-    memory.require_room(result, size, f"{FEWER_QUERIES}, or call predict", 3 * size)
-    return width
-
-
-def require_room_for_graph(n_edges: int) -> None:
-    memory.require_room(f"A graph of {n_edges:,} edges", 12 * n_edges, FEWER_QUERIES)
-
-
-def require_room_for_table(n_lines: int) -> None:
-    memory.require_room(f"A table of {n_lines:,} matches", 25 * n_lines, LESS_RADIUS, 36 * n_lines)
-
-
-def _fill(store: "Store", request: "Request", n_queries: int, k: int) -> Hits:
+def _fill(store: Store, request: Request, n_queries: int, k: int) -> Hits:
     """Every query has k hits, so threads can write them in place while they are cached."""
     rows, distances = np.empty((n_queries, k), np.intp), np.empty((n_queries, k))
 
@@ -127,7 +58,7 @@ def _fill(store: "Store", request: "Request", n_queries: int, k: int) -> Hits:
     return Hits(np.arange(0, rows.size + 1, k), rows.ravel(), distances.ravel())
 
 
-def _foresee(store: "Store", request: "Request", n_queries: int, mean: float) -> None:
+def _foresee(store: Store, request: Request, n_queries: int, mean: float) -> None:
     """Refuse if a random sample of the queries leaves no doubt. The first ones may be unusual."""
     n_sampled = int(np.clip(memory.SMALL / HIT_BYTES / mean, *SAMPLED_QUERIES))
     chosen = np.random.default_rng(0).integers(n_queries, size=n_sampled)
@@ -138,9 +69,7 @@ def _foresee(store: "Store", request: "Request", n_queries: int, mean: float) ->
         sample = request.queries.take(chosen)
 
     def count(_: slice, hits: Hits) -> np.ndarray:
-        if groups is None:
-            return ragged.lengths_of(hits.offsets)
-        return ragged.lengths_of(ragged.offsets_of(hits.sizes(groups.offsets))[hits.offsets])
+        return ragged.lengths_of(hits.row_offsets(groups))
 
     search = store.plan(request._replace(queries=sample, n_threads=1))
     counts = np.concatenate(search.run(count)).clip(max=request.wanted.k or store.n_rows)

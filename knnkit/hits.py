@@ -32,7 +32,7 @@ class Hits(NamedTuple):
         if len(batches) == 1:
             return batches[0]
         return cls(
-            ragged.offsets_of(np.concatenate([ragged.lengths_of(b.offsets) for b in batches])),
+            ragged.joined([batch.offsets for batch in batches]),
             np.concatenate([batch.groups for batch in batches]),
             np.concatenate([batch.distances for batch in batches]),
         )
@@ -82,6 +82,12 @@ class Hits(NamedTuple):
         """How many parts each entry's group has, given the offsets of the groups' parts."""
         sizes = parts[self.groups + 1] - parts[self.groups]
         return sizes if at_most is None else np.minimum(sizes, at_most)
+
+    def row_offsets(self, groups: Groups | None) -> np.ndarray:
+        """The offsets that the lists would have if they held every row of their groups."""
+        if groups is None:
+            return self.offsets
+        return ragged.offsets_of(self.sizes(groups.offsets))[self.offsets]
 
     def expand(
         self, parts: np.ndarray, at_most: int | None = None

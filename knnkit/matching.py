@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knnkit import gathering, parameters, ragged
+from knnkit import gathering, parameters, ragged, room
 from knnkit.neighbors import Neighbors
 from knnkit.records.cells import located
 from knnkit.records.tables import materialized
@@ -33,14 +33,15 @@ def match(
     """
     parameters.check(n_neighbors=n_neighbors, radius=radius, n_jobs=n_jobs)
     model = Neighbors(metric, n_neighbors, radius=radius).fit(queries if rows is None else rows)
-    store = model._fitted()
+    store = model._store
     with located("In the queries:"):
         asked = None if rows is None else store.records.read_queries(materialized(queries))
     limit = inf if radius is None else float(radius)
     # One more row than is listed tells whether the last is tied.
-    wanted = Wanted(n_neighbors and n_neighbors + 1, limit)
-    hits = store.find_rows(Request(asked, wanted, "auto", count_threads(n_jobs)))
-    gathering.require_room_for_table(len(hits.groups))
+    k = n_neighbors and n_neighbors + (n_neighbors != store.metric.most_neighbors)
+    wanted = Wanted(k, limit)
+    hits = gathering.find_rows(store, Request(asked, wanted, "auto", count_threads(n_jobs)))
+    room.require_room_for_table(len(hits.groups))
     query = ragged.owners(hits.offsets)
     same = (query[1:] == query[:-1]) & (hits.distances[1:] == hits.distances[:-1])
     tied = np.zeros(len(query), bool)

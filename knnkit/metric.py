@@ -40,6 +40,7 @@ class Metric(BaseEstimator):
     tells_rows_apart: bool = False  # If so, identical rows are not grouped, and keep their numbers.
     needs_labels: bool = False  # Whether it cannot be fitted without y.
     is_exact: bool = True  # Whether a search finds the rows that its distances rank first.
+    greatest_distance: float = inf  # Promised. A prediction need not search for the rows at it.
     most_neighbors: float = inf  # The largest k that it can search for.
 
     # Promises, which `knnkit.testing.check_metric` tests. False promises nothing.

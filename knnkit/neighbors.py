@@ -1,8 +1,6 @@
 """The estimator."""
 
 from collections.abc import Callable
-from copy import copy, deepcopy
-from math import inf
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,8 +12,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from knnkit import auto, gathering, parameters, ragged
-from knnkit.growth.segment import Batch, Segment, Task
+from knnkit import auto, parameters, ragged, room
+from knnkit.growth.chain import Chain
+from knnkit.growth.segment import Batch, Segment
 from knnkit.growth.segments import Segments
 from knnkit.hits import Hits
 from knnkit.metric import Metric
@@ -24,10 +23,10 @@ from knnkit.records.cells import object_array
 from knnkit.records.tables import materialized
 from knnkit.registry import make_metric
 from knnkit.search import Wanted
-from knnkit.seats import Seating
 from knnkit.store import Request, Store
 from knnkit.strategies import Strategy, find_strategy
 from knnkit.targets import read_columns, stack_columns
+from knnkit.task import Task, require_classes, require_task
 from knnkit.threads import count_threads
 from knnkit.workers import CarriesMetrics
 
@@ -119,21 +118,15 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store a copy of the records, and their targets unless the model is only to search."""
-        self._seating()
-        parameters.check(strategy=self.strategy, algorithm=self.algorithm, n_jobs=self.n_jobs)
+        parameters.check_for_fit(self)
         X = materialized(X)
-        options = {"p": self.p, "scale": self.scale}
-        metric = auto.metric_for(
-            X, self.metric, **{name: value for name, value in options.items() if value is not None}
-        )
+        metric = auto.metric_for(X, self.metric, **parameters.metric_options(self))
         records = metric.read(X)
         Store.check_size(records)
         task, columns = None, list[np.ndarray]()
         if y is not None:
             columns, flat = read_columns(y, len(records))
-            strategy = find_strategy(deepcopy(self.strategy))
-            assert strategy is not None
-            task = Task(strategy, self.strategy is not None, copy(self.class_weight), flat)
+            task = Task.of(self.strategy, self.class_weight, flat)
         segment = Segment.fitted(metric, Batch(records, columns), task)
         if y is not None and auto.is_auto(self.metric):
             auto.warn_of_traps(records, scaled=self.scale is not None)
@@ -156,17 +149,17 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The prediction for each record. X=None predicts each stored row from the others."""
-        return stack_columns(self._predict(X, Predictor.predict), self._task().flat)
+        return stack_columns(self._predict(X, in_shares=False), self._task.flat)
 
     @available_if(lambda model: hasattr(find_strategy(model.strategy), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """Each class's share of the vote, ordered as `classes_`; a list for several targets."""
-        columns = self._predict(X, Predictor.predict_proba)
+        columns = self._predict(X, in_shares=True)
         return columns[0] if len(columns) == 1 else columns
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of a vote, with every column right, or else R²."""
-        return self._score(self._predict(X, Predictor.predict), y, sample_weight)
+        return self._score(self._predict(X, in_shares=False), y, sample_weight)
 
     def explain(self, record: Any) -> "Explanation":
         """The prediction for one record, with the rows that counted and how much.
@@ -186,11 +179,8 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
         X=None searches for each stored row among the others. The `radius` plays no part.
         """
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        if k is None:
-            raise ValueError("n_neighbors is None. Pass one, or call radius_neighbors.")
-        parameters.check(n_neighbors=k)
-        hits = self._rows(X, Wanted(int(k)))
+        k = parameters.chosen_k(self, n_neighbors)
+        hits = self._rows(X, Wanted(k))
         indices = hits.groups.reshape(-1, k)
         return (hits.distances.reshape(-1, k), indices) if return_distance else indices
 
@@ -214,7 +204,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         """A sparse matrix of records by stored rows: ones, or with mode="distance" distances."""
         parameters.check(mode=mode)
         distances, indices = self.kneighbors(X, n_neighbors)
-        gathering.require_room_for_graph(indices.size)
+        room.require_room_for_graph(indices.size)
         values = distances.ravel() if mode == "distance" else np.ones(indices.size)
         offsets = np.arange(len(indices) + 1) * indices.shape[1]
         return csr_matrix((values, indices.ravel(), offsets), (len(indices), self.n_samples_fit_))
@@ -238,11 +228,8 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     @property
     def classes_(self) -> Any:
-        task = self._stored().task
-        if task is None or not task.strategy.classifies:
-            raise AttributeError("classes_ exists only for a vote that was fitted with labels.")
-        classes = [target.classes for target in self._segments.targets]
-        return classes[0] if len(classes) == 1 else classes
+        require_classes(self._stored().task)
+        return self._segments.judge.classes
 
     @property
     def n_features_in_(self) -> int:
@@ -287,78 +274,53 @@ class Neighbors(CarriesMetrics, BaseEstimator):
             raise NotFittedError("This Neighbors instance is not fitted yet. Call fit first.")
         return self._segments
 
+    @property
     def _task(self) -> Task:
-        if (task := self._stored().task) is None:
-            raise ValueError(
-                "This model was fitted without y, so it only searches. Call fit(X, y)."
-            )
-        return task
-
-    def _fitted(self) -> Store:
-        """All the rows in one store. Like the two below, this joins the segments for good."""
-        return self._stored().whole().store
-
-    _store = property(_fitted)
+        return require_task(self._stored().task)
 
     @property
-    def _predictor(self) -> Predictor | None:
-        return self._stored().whole().predictor
+    def _store(self) -> Store:
+        """All the rows in one store. Like `_predictor`, this joins the segments for good."""
+        return self._stored().whole().store
 
-    def _supervised(self) -> Predictor:
-        self._task()
-        assert self._predictor is not None
-        return self._predictor
-
-    def _seating(self) -> Seating:
-        k = self.n_neighbors
-        parameters.check(n_neighbors=k, radius=self.radius, ties=self.ties, weights=self.weights)
-        if k is None and self.radius is None:
-            raise ValueError("n_neighbors=None means every row within the radius. Give a radius.")
-        return Seating(k and int(k), self.ties == "share", self.weights)
-
-    def _prediction(self, X: Any) -> tuple[Request, Seating, list[Any]]:
-        seating = self._seating()
-        self._task()
-        n_targets = len(self._segments.targets)
-        fallbacks = [self.fallback] * n_targets
-        if not self._task().flat and isinstance(self.fallback, list | tuple | np.ndarray):
-            fallbacks = list(self.fallback)
-            if len(fallbacks) != n_targets:
-                raise ValueError(f"fallback has {len(fallbacks)} values. Give 1 or {n_targets}.")
-        return self._request(X, self._wanted(seating)), seating, fallbacks
-
-    def _predict(self, X: Any, method: Callable[..., list[np.ndarray]]) -> list[np.ndarray]:
-        request, seating, fallbacks = self._prediction(X)
-        if method is Predictor.predict_proba:
-            n_queries = self._segments.count_queries(request)
-            gathering.require_room_for_shares(n_queries, self._segments.targets)
-        return method(self._segments.predictor_for(request), request, seating, fallbacks)
-
-    def _wanted(self, seating: Seating) -> Wanted:
-        radius = inf if self.radius is None else float(self.radius)
-        return Wanted(seating.k, radius, seating.shares_ties)
+    @property
+    def _predictor(self) -> Predictor:
+        require_task(self._stored().task)
+        predictor = self._segments.whole().predictor
+        assert predictor is not None
+        return predictor
 
     def _request(self, X: Any, wanted: Wanted) -> Request:
-        store = self._stored()
+        """A search of `_store`."""
+        self._stored().whole()
+        return self._ask(X, wanted)[1]
+
+    def _ask(self, X: Any, wanted: Wanted) -> tuple[Segment | Chain, Request]:
+        segments = self._stored()
         parameters.check(algorithm=self.algorithm, n_jobs=self.n_jobs)
-        if wanted.k is not None and wanted.k > store.n_rows - (X is None):
-            others = f", which leaves {store.n_rows - 1} besides each row" if X is None else ""
-            raise ValueError(
-                f"n_neighbors = {wanted.k}, but the model stores n_samples_fit = {store.n_rows} "
-                f"rows{others}. Lower n_neighbors, or fit on more rows."
-            )
-        queries = None if X is None else store.read_queries(materialized(X))
-        return Request(queries, wanted, self.algorithm, count_threads(self.n_jobs))
+        parameters.check_enough_rows(wanted.k, segments.n_rows, X is None)
+        rows, queries = segments.read_queries(None if X is None else materialized(X))
+        return rows, Request(queries, wanted, self.algorithm, count_threads(self.n_jobs))
 
     def _rows(self, X: Any, wanted: Wanted) -> Hits:
-        request = self._request(X, wanted)
-        return self._segments.store_for(request).find_rows(request)
+        rows, request = self._ask(X, wanted)
+        return rows.find_rows(request)
+
+    def _predict(self, X: Any, in_shares: bool) -> list[np.ndarray]:
+        seating, task = parameters.seating_of(self), self._task
+        rows, request = self._ask(X, seating.wanted)
+        judge = rows.judge
+        fallbacks = task.fallbacks(self.fallback, len(judge.targets))
+        if in_shares:
+            n_queries = self.n_samples_fit_ if request.queries is None else len(request.queries)
+            room.require_room_for_shares(n_queries, judge.targets)
+        return judge.conclude(rows.answers(request, seating, in_shares), fallbacks, in_shares)
 
     def _score(self, predicted: list[np.ndarray], y: Any, sample_weight: Any) -> float:
         columns, _ = read_columns(y, len(predicted[0]))
         if len(columns) != len(predicted):
             raise ValueError(f"y has {len(columns)} columns. Pass {len(predicted)}, as at fit.")
-        if not self._task().strategy.classifies:
+        if not self._task.strategy.classifies:
             actual, predictions = np.column_stack(columns), np.column_stack(predicted)
             return float(r2_score(actual, predictions, sample_weight=sample_weight))
         right = [a.astype(object) == b for a, b in zip(columns, predicted, strict=True)]

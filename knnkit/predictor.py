@@ -1,26 +1,23 @@
-"""Predict every column of y from one search of the stored rows."""
+"""Turn the hits of one store into entries, for every column of y, and have them judged."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from math import inf, nextafter
+from typing import Any, TypeVar
 
 import numpy as np
 
+from knnkit import pools
+from knnkit.entries import Entries
 from knnkit.hits import Hits
-from knnkit.records.cells import show
+from knnkit.judge import Answers, Judge
+from knnkit.search import Wanted
 from knnkit.seats import Seating
 from knnkit.store import Request, Store
-from knnkit.strategies import Neighborhoods, Pool, Strategy
+from knnkit.strategies import Strategy
 from knnkit.targets import Target
 
-Decide = Callable[[Neighborhoods, Target], np.ndarray]
-
-
-class Answers(NamedTuple):
-    """The values for those queries that some row counted for, and a mask of which they are."""
-
-    values: np.ndarray
-    answered: np.ndarray
+Result = TypeVar("Result")
 
 
 class Predictor:
@@ -28,145 +25,91 @@ class Predictor:
 
     def __init__(self, store: Store, strategy: Strategy, targets: list[Target]) -> None:
         self.store, self.strategy, self.targets = store, strategy, targets
-        self._pools: list[Pool | None] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pools": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, (self.store, self.strategy, self.targets)
 
     def on(self, store: Store) -> "Predictor":
         """The same targets, for another store of the same groups."""
         predictor = Predictor(store, self.strategy, self.targets)
-        predictor._pools = self._pools
+        predictor.__dict__ = vars(self) | vars(predictor)  # The pools still hold.
         return predictor
 
-    def predict(self, request: Request, seating: Seating, fallbacks: list[Any]) -> list[np.ndarray]:
-        columns = []
-        answers = self.answers(request, seating, self.predict_batch)
-        for (values, answered), target, fallback in zip(
-            answers, self.targets, fallbacks, strict=True
-        ):
-            if target.classes is not None:
-                values = target.classes[values]
-            if not answered.all():
-                _require_fallback(fallback, answered)
-                values = _filled(values, answered, _fallback_like(values, fallback))
-            columns.append(values)
-        return columns
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.strategy, self.targets)
 
-    def predict_proba(
-        self, request: Request, seating: Seating, fallbacks: list[Any]
-    ) -> list[np.ndarray]:
-        """Where no row counts, the fallback is certain if it is a class; else all are zero."""
-        columns = []
-        answers = self.answers(request, seating, self.predict_proba_batch)
-        for (values, answered), target, fallback in zip(
-            answers, self.targets, fallbacks, strict=True
-        ):
-            if not answered.all():
-                _require_fallback(fallback, answered)
-                assert target.classes is not None
-                certain = [label == fallback for label in target.classes.tolist()]
-                values = _filled(values, answered, np.array(certain, np.float64))
-            columns.append(values)
-        return columns
+    def answers(self, request: Request, seating: Seating, in_shares: bool) -> list[Answers]:
+        def answer(entries: Entries, column: int) -> Answers:
+            return self.judge.answer(entries, column, seating, in_shares)
 
-    def predict_batch(self, neighbors: Neighborhoods, target: Target) -> np.ndarray:
-        if not len(neighbors):
-            return target.values[:0]
-        values = np.asarray(self.strategy.predict(neighbors))
-        name = type(self.strategy).__name__
-        if values.shape[:1] != (len(neighbors),):
-            raise ValueError(
-                f"The strategy {name} returned the shape {values.shape} for {len(neighbors)} "
-                "queries. Return one prediction for each."
-            )
-        if target.classes is not None and not (
-            values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < len(target.classes)
-        ):
-            raise ValueError(
-                f"The strategy {name} classifies, but returned {show(values.tolist())}. Return "
-                "positions in classes_, like the targets that it is given."
-            )
-        return values
+        columns, places = self.search(request, seating, answer)
+        return [Answers.join(column, places) for column in columns]
 
-    def predict_proba_batch(self, neighbors: Neighborhoods, target: Target) -> np.ndarray:
-        assert target.classes is not None
-        return np.asarray(self.strategy.predict_proba(neighbors, len(target.classes)))
+    def search(
+        self, request: Request, seating: Seating, consume: Callable[[Entries, int], Result]
+    ) -> tuple[list[list[Result]], np.ndarray | None]:
+        """For each column, what `consume` makes of its batches; and places, as `Store.search`."""
+        columns = range(len(self.targets))
 
-    def answers(self, request: Request, seating: Seating, decide: Decide) -> list[Answers]:
-        """What `decide` makes of each query's neighbours, for each target."""
-        pools = self.pools(seating)
-
-        def consume(hits: Hits, own_rows: np.ndarray | None) -> list[list[Answers]]:
+        def consume_hits(hits: Hits, own_rows: np.ndarray | None) -> list[list[Result]]:
             return [
-                [
-                    answer(decide, seating.weigh(seating.seat(entries), target), target)
-                    for entries in seating.entries(hits, own_rows, self.store.groups, target, pool)
-                ]
-                for target, pool in zip(self.targets, pools, strict=True)
+                [consume(each, column) for each in self.entries(hits, own_rows, seating, column)]
+                for column in columns
             ]
 
-        batches, places = self.store.search(request, consume)
-        return [
-            joined([part for batch in column for part in batch], places)
-            for column in zip(*batches, strict=True)
-        ]
+        if self.pools_rest(seating):
+            request = request._replace(wanted=self.wanted(seating))
+        batches, places = self.store.search(request, consume_hits)
+        return [[each for batch in batches for each in batch[j]] for j in columns], places
 
-    def pools(self, seating: Seating) -> list[Pool | None]:
-        """For each target, the shorter form of the groups that this seating can use, if any."""
+    def wanted(self, seating: Seating) -> Wanted:
+        """The search whose hits `entries` takes."""
+        if not self.pools_rest(seating):
+            return seating.wanted
+        return seating.wanted._replace(radius=nextafter(self.store.metric.greatest_distance, 0))
+
+    def pools_rest(self, seating: Seating) -> bool:
+        """Whether the rows at the metric's ceiling may count, but need not be searched for."""
+        ceiling = self.store.metric.greatest_distance
+        return ceiling < inf and ceiling <= seating.radius and self._can_pool(seating)
+
+    def entries(
+        self, hits: Hits, own_rows: np.ndarray | None, seating: Seating, column: int
+    ) -> Iterable[Entries]:
+        """Some queries at a time. Where ties are shared, they also serve any smaller k."""
         groups = self.store.groups
-        if groups is None or not seating.can_pool:
-            return [None] * len(self.targets)
-        if self._pools is None:
-            self._pools = [self.strategy.pool(target.values, groups) for target in self.targets]
-        return self._pools
+        if groups is not None and seating.k is not None and seating.shares_ties:
+            hits = hits.through(seating.k + (own_rows is not None), groups)
+        batches: Iterable[Entries]
+        if groups is not None and len(hits.groups) and self._can_pool(seating):
+            batches = self._pools[column].of_groups(hits, own_rows)
+        else:
+            targets = self.targets[column].values
+            batches = (
+                Entries(rows.offsets, targets[rows.groups], None, rows.distances)
+                for rows in hits.rows(groups, seating.most_rows, own_rows)
+            )
+        if self.pools_rest(seating):
+            return self._with_rest(batches, own_rows, seating.k, column)
+        return batches
 
+    def _with_rest(
+        self, batches: Iterable[Entries], own_rows: np.ndarray | None, k: int | None, column: int
+    ) -> Iterator[Entries]:
+        for near in batches:
+            own = None
+            if own_rows is not None:
+                own, own_rows = own_rows[: near.n_queries], own_rows[near.n_queries :]
+            yield from self._pools[column].with_rest(
+                near, own, k, self.store.metric.greatest_distance
+            )
 
-def answer(decide: Decide, neighbors: Neighborhoods, target: Target) -> Answers:
-    """Decide for the queries that have neighbours."""
-    answered = neighbors.offsets[1:] > neighbors.offsets[:-1]
-    if not answered.all():
-        neighbors = replace(neighbors, offsets=np.unique(neighbors.offsets))
-    return Answers(decide(neighbors, target), answered)
+    def _can_pool(self, seating: Seating) -> bool:
+        return seating.can_pool and self.strategy.pools_by is not None
 
-
-def joined(parts: list[Answers], places: np.ndarray | None) -> Answers:
-    """The answers of every batch of a search, in the order of its queries."""
-    if len(parts) == 1 and places is None:
-        return parts[0]
-    values = np.concatenate([p.values for p in parts if len(p.values)] or [parts[0].values])
-    answered = np.concatenate([part.answered for part in parts])
-    if places is None:
-        return Answers(values, answered)
-    positions = answered.cumsum() - 1
-    return Answers(values[positions[places[answered[places]]]], answered[places])
-
-
-def _require_fallback(fallback: Any, answered: np.ndarray) -> None:
-    if fallback is None:
-        queries = np.flatnonzero(~answered)
-        listed = ", ".join(map(str, queries[:10])) + (", ..." if len(queries) > 10 else "")
-        raise ValueError(
-            f"No stored row counts for {'query' if len(queries) == 1 else 'queries'} {listed}: "
-            "none is within the radius, or has any weight. Set fallback to the prediction for "
-            "such queries, or widen the radius."
-        )
-
-
-def _fallback_like(values: np.ndarray, fallback: Any) -> np.ndarray:
-    """The fallback, in a type that holds both it and the values unchanged."""
-    filler = np.asarray(fallback)
-    kinds = values.dtype.kind + filler.dtype.kind
-    if kinds[0] in "iuf" and kinds[1] in "iu":
-        with np.errstate(all="ignore"):
-            if (same := filler.astype(values.dtype)).item() == fallback:
-                return same
-    if kinds in ("bb", "ii", "ff", "UU"):
-        return filler.astype(np.promote_types(values.dtype, filler.dtype))
-    return np.array(fallback, object)
-
-
-def _filled(values: np.ndarray, answered: np.ndarray, filler: np.ndarray) -> np.ndarray:
-    result = np.full((len(answered), *values.shape[1:]), filler, filler.dtype)
-    result[answered] = values
-    return result
+    @cached_property
+    def _pools(self) -> list[pools.Pools]:
+        assert self.strategy.pools_by is not None
+        kind = pools.BY_NAME[self.strategy.pools_by]
+        return [kind(target.values, self.store.groups) for target in self.targets]

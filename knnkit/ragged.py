@@ -1,6 +1,6 @@
 """Lists of unequal length, kept as one flat array and the offsets where each list starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +14,11 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 
 def lengths_of(offsets: np.ndarray) -> np.ndarray:
     return offsets[1:] - offsets[:-1]
+
+
+def joined(offsets: Sequence[np.ndarray]) -> np.ndarray:
+    """The offsets of several runs of lists, one after another."""
+    return offsets_of(np.concatenate([lengths_of(each) for each in offsets]))
 
 
 def owners(offsets: np.ndarray) -> np.ndarray:

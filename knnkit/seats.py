@@ -1,25 +1,17 @@
 """Decide which rows count for each query, and how much."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnkit import ragged
 from knnkit._tally import by_inverse_distance, share_seats
-from knnkit.groups import Groups
-from knnkit.hits import Hits
-from knnkit.strategies import Neighborhoods, Pool
+from knnkit.entries import Entries
+from knnkit.search import Wanted
+from knnkit.strategies import Neighborhoods
 from knnkit.targets import Target
-
-
-class Entries(NamedTuple):
-    """What may take seats, nearest first. Each stands for `counts` rows, or else for one."""
-
-    offsets: np.ndarray
-    targets: np.ndarray
-    counts: np.ndarray | None
-    distances: np.ndarray
 
 
 class Seating(NamedTuple):
@@ -28,41 +20,26 @@ class Seating(NamedTuple):
     k: int | None
     shares_ties: bool
     weights: str | Callable[[np.ndarray], Any]
+    radius: float = inf
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(self.k, self.radius, self.shares_ties)
+
+    @property
+    def most_rows(self) -> int | None:
+        """How many of the wanted rows can get a seat, unless all can."""
+        return None if self.shares_ties else self.k
 
     @property
     def can_pool(self) -> bool:
         # Taking the first rows, or weighting by the user's function, tells a group's rows apart.
         return (self.shares_ties or self.k is None) and not callable(self.weights)
 
-    def entries(
-        self,
-        hits: Hits,
-        own_rows: np.ndarray | None,
-        groups: Groups | None,
-        target: Target,
-        pool: Pool | None,
-    ) -> Iterator[Entries]:
-        """Some queries at a time. Where ties are shared, they also serve any smaller k."""
-        if groups is not None and self.k is not None and self.shares_ties:
-            hits = hits.through(self.k + (own_rows is not None), groups)
-        if pool is None or not len(hits.groups):
-            for found in hits.rows(groups, None if self.shares_ties else self.k, own_rows):
-                yield Entries(found.offsets, target.values[found.groups], None, found.distances)
-            return
-        for queries, entries in hits.expand(pool.offsets):
-            targets, counts = pool.targets[entries.groups], pool.counts[entries.groups]
-            if own_rows is not None:
-                rows = entries.per_entry(own_rows[queries])
-                own = entries.groups == pool.entry_of_row[rows]
-                counts -= own
-                if pool.target_without_row is not None:
-                    targets[own] = pool.target_without_row[rows[own]]
-            yield Entries(entries.offsets, targets, counts, entries.distances)
-
     def seat(self, entries: Entries) -> Neighborhoods:
         """The entries that get seats, weighted by those alone."""
         offsets, targets, counts, distances = entries
-        offsets, seated, seats = share_seats(offsets, distances, counts, self.k or np.inf)
+        offsets, seated, seats = share_seats(offsets, distances, counts, self.k or inf)
         if len(seated) < len(distances):
             targets, distances = targets.take(seated), distances.take(seated)
         return Neighborhoods(offsets, targets, seats, seats, distances)

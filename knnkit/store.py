@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from knnkit import gathering, ragged
+from knnkit import ragged
 from knnkit._core import MAX_ROWS, Index, Scorer
 from knnkit.groups import Groups, find_groups
 from knnkit.hits import HIT_BUDGET, Hits
@@ -110,10 +110,6 @@ class Store:
     def _lock(self) -> RLock:
         # One for each process: a fork may copy one that another thread holds.
         return self._locks.setdefault(os.getpid(), RLock())
-
-    def find_rows(self, request: Request) -> Hits:
-        """Each query's wanted rows, rather than groups."""
-        return gathering.find_rows(self, request)
 
     def search(
         self, request: Request, consume: Consumer[Result]

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from knnkit import ragged
-from knnkit._groups import number_rows
-from knnkit._tally import count_votes, means_of_others, weighted_medians
-from knnkit.groups import Groups
+from knnkit._tally import count_votes, weighted_medians
 
 
 @dataclass(frozen=True)
@@ -36,16 +34,6 @@ class Neighborhoods:
         return zip(targets, ragged.split(self.offsets, self.weights), strict=True)
 
 
-class Pool(NamedTuple):
-    """Each group's rows as fewer entries, each standing for `counts` rows with one target."""
-
-    offsets: np.ndarray
-    targets: np.ndarray
-    counts: np.ndarray
-    entry_of_row: np.ndarray
-    target_without_row: np.ndarray | None = None  # If leaving a row out changes its entry's.
-
-
 class Strategy(BaseEstimator):
     """How neighbours make a prediction. A subclass defines `predict`.
 
@@ -60,20 +48,19 @@ class Strategy(BaseEstimator):
     # A strategy that classifies gets and returns positions in `classes_`, not the labels.
     classifies = False
     needs_numbers = False  # Whether targets must be numbers, which it then gets as float64.
+    # Whether equally distant rows may come as one entry for each target, or as one for their mean.
+    pools_by: Literal["target", "mean"] | None = None
 
     def predict(self, neighbors: Neighborhoods) -> Any:
         """One prediction for each query. It may be called from several threads at once."""
         raise TypeError(f"The strategy {type(self).__name__} must define predict(neighbors).")
-
-    def pool(self, targets: np.ndarray, groups: Groups) -> Pool | None:
-        """A shorter form of the groups that predicts the same, or None to be given every row."""
-        return None
 
 
 class Vote(Strategy):
     """The class with the most weight."""
 
     classifies = True
+    pools_by = "target"
 
     def predict(self, neighbors: Neighborhoods) -> np.ndarray:
         return count_votes(neighbors, neighbors.targets.max(initial=0) + 1, None)
@@ -83,40 +70,25 @@ class Vote(Strategy):
         count_votes(neighbors, n_classes, probabilities)
         return probabilities
 
-    def pool(self, targets: np.ndarray, groups: Groups) -> Pool:
-        return _pool_equal_targets(targets, groups)
-
 
 class Mean(Strategy):
     """The weighted mean."""
 
     needs_numbers = True
+    pools_by = "mean"
 
     def predict(self, neighbors: Neighborhoods) -> np.ndarray:
-        return _means(neighbors.targets, neighbors.weights, neighbors.offsets)
-
-    def pool(self, targets: np.ndarray, groups: Groups) -> Pool:
-        grouped = targets[groups.rows]
-        means = _means(grouped, np.ones(len(grouped)), groups.offsets)
-        without_row = np.empty(len(targets))
-        without_row[groups.rows] = means_of_others(groups.offsets, grouped)
-        sizes = ragged.lengths_of(groups.offsets)
-        return Pool(np.arange(len(means) + 1), means, sizes, groups.of_row, without_row)
+        return weighted_means(neighbors.targets, neighbors.weights, neighbors.offsets)
 
 
 class Median(Strategy):
     """The weighted median; where the weight splits in half, the mean of the two middle values."""
 
     needs_numbers = True
+    pools_by = "target"
 
     def predict(self, neighbors: Neighborhoods) -> np.ndarray:
-        order = np.lexsort((neighbors.targets, ragged.owners(neighbors.offsets)))
-        return weighted_medians(
-            neighbors.offsets, neighbors.targets[order], neighbors.weights[order]
-        )
-
-    def pool(self, targets: np.ndarray, groups: Groups) -> Pool:
-        return _pool_equal_targets(targets, groups)
+        return weighted_medians(neighbors.offsets, neighbors.targets, neighbors.weights)
 
 
 BY_NAME: dict[str | None, Strategy] = {
@@ -134,7 +106,7 @@ def find_strategy(specification: Any) -> Strategy | None:
     return BY_NAME.get(specification) if isinstance(specification, str | None) else None
 
 
-def _means(values: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def weighted_means(values: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     starts = offsets[:-1]
     totals = np.add.reduceat(weights, starts)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -144,12 +116,3 @@ def _means(values: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.n
         shares = weights / totals.repeat(ragged.lengths_of(offsets))
         means[overflowed] = np.add.reduceat(values * shares, starts)[overflowed]
     return means
-
-
-def _pool_equal_targets(targets: np.ndarray, groups: Groups) -> Pool:
-    pairs = np.column_stack([groups.of_row, targets])[groups.rows]
-    entries, firsts = number_rows(pairs, None)
-    entry_of_row = np.empty_like(entries)
-    entry_of_row[groups.rows] = entries
-    offsets = firsts.searchsorted(groups.offsets)
-    return Pool(offsets, targets[groups.rows[firsts]], np.bincount(entries), entry_of_row)

@@ -27,6 +27,10 @@ class Target:
     def column(self) -> np.ndarray:
         return self.values if self.classes is None else self.classes[self.values]
 
+    def count_rows(self) -> np.ndarray:
+        """In each class, if there are any."""
+        return np.empty(0, np.intp) if self.classes is None else np.bincount(self.values)
+
 
 def read_columns(y: Any, n_rows: int) -> tuple[list[np.ndarray], bool]:
     """Copies of y's columns, each of the type given, and whether y is flat."""

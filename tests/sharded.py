@@ -73,7 +73,7 @@ def assert_same(one, sharded, queries):
     if one.n_neighbors:
         for found, right in zip(sharded.kneighbors(queries), one.kneighbors(queries), strict=True):
             np.testing.assert_array_equal(found, right, strict=True)
-    if one._predictor is None:
+    if one._stored().task is None:
         return
     found, right = sharded.predict(queries), one.predict(queries)
     if right.dtype.kind == "f":

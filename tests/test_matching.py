@@ -80,3 +80,8 @@ def test_compare_skips_values_of_k_beyond_the_candidates():
     names, countries = (values[::40] for values in towns())
     result = compare(names, countries, [Rerank("levenshtein", "jaro", 4)])
     assert {params["n_neighbors"] for params in result.cv_results_["params"]} == {1, 2, 3, 4}
+
+
+def test_match_lists_every_candidate_of_a_rerank():
+    table = match(["cap"], ["cat", "dog", "car"], Rerank("levenshtein", "indel", 2), 2)
+    assert lines(table) == [(0, 0, 2, True), (0, 2, 2, True)]

@@ -36,7 +36,7 @@ def predict(
 ) -> None:
     check_apart(output, model_path, file)
     model = knnkit.load(model_path)
-    if len(model._supervised().targets) > 1:
+    if len(model._predictor.targets) > 1:
         raise ValueError(f"{model_path} predicts several columns. Use it from Python.")
     schema = Schema.of(model, sets)
     reading = replace(reading, missing=(*schema.missing, *reading.missing))
@@ -113,7 +113,7 @@ def _find_usable(model: Neighbors, X: pd.DataFrame) -> np.ndarray:
 
 def _as_stored(model: Neighbors, X: pd.DataFrame) -> pd.DataFrame:
     """With the model's own labels for the columns, which in Python need not be text."""
-    names = model._fitted().records.names
+    names = model._store.records.names
     return X.infer_objects() if names is None else X.infer_objects().set_axis(names, axis=1)
 
 

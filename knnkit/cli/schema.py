@@ -53,7 +53,7 @@ class Schema:
         """What `fit` noted; or, for a model saved from Python, what its records show."""
         noted = (getattr(model, "notes", None) or {}).get(NOTES_KEY)
         if noted is None:
-            schema = cls(_stored_columns(model._fitted().records))
+            schema = cls(_stored_columns(model._store.records))
         else:
             columns = [Column(**_known_keys(Column, each)) for each in noted["columns"]]
             schema = replace(cls(**_known_keys(cls, noted)), columns=columns)

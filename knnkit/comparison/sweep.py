@@ -1,18 +1,21 @@
 """Predict for many values of k, and weightings, from one search."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnkit.entries import Entries
 from knnkit.hits import Hits
+from knnkit.judge import Answers
 from knnkit.neighbors import Neighbors
-from knnkit.predictor import Answers, Decide, answer, joined
 from knnkit.progress import Progress
 from knnkit.search import Wanted
 from knnkit.seats import Seating
 
-Key = tuple[int, int, int]  # The places of a seating, of a decision and of a target.
+Key = tuple[int, bool, int]  # The place of a seating, whether in shares, and a column of y.
 
 
 class Outcome(NamedTuple):
@@ -34,36 +37,36 @@ def sweep(
     progress: Progress | None = None,
 ) -> list[Outcome | None]:
     """What the model would predict under each seating; None if some query then has no answer."""
-    predictor = model._supervised()
-    decisions: list[Decide] = [predictor.predict_batch]
-    if with_probabilities:
-        decisions.append(predictor.predict_proba_batch)
+    predictor = model._predictor
+    forms = [False, True] if with_probabilities else [False]  # Whether in shares.
     largest_k = max(seating.k or 0 for seating in seatings)
     # Seatings that can pool share one set of entries, and the others another.
-    families: dict[bool, list[int]] = defaultdict(list)
-    for place, seating in enumerate(seatings):
-        families[seating.can_pool].append(place)
+    widest = {seating.can_pool: seating._replace(k=largest_k) for seating in seatings}
+    radii = {can_pool: predictor.wanted(seating).radius for can_pool, seating in widest.items()}
+    request = model._request(X, Wanted(largest_k, max(radii.values()), ties=True))
+
+    def decide(entries: Entries, column: int, can_pool: bool) -> Iterator[tuple[Key, Answers]]:
+        k = None
+        for place, seating in enumerate(seatings):
+            if seating.can_pool == can_pool:
+                if seating.k != k:
+                    k, seated = seating.k, seating.seat(entries)
+                neighbors = seating.weigh(seated, predictor.targets[column])
+                for form in forms:
+                    yield (place, form, column), predictor.judge.decide(neighbors, column, form)
 
     def consume(hits: Hits, own_rows: np.ndarray | None) -> dict[Key, list[Answers]]:
         found = defaultdict(list)
-        for places in families.values():
-            widest = seatings[places[0]]._replace(k=largest_k)
-            for column, pool in enumerate(predictor.pools(widest)):
-                target = predictor.targets[column]
-                for entries in widest.entries(hits, own_rows, predictor.store.groups, target, pool):
-                    k = None
-                    for place in places:
-                        seating = seatings[place]
-                        if seating.k != k:
-                            k, seated = seating.k, seating.seat(entries)
-                        neighbors = seating.weigh(seated, target)
-                        for number, decide in enumerate(decisions):
-                            found[place, number, column].append(answer(decide, neighbors, target))
+        for (can_pool, seating), column in product(widest.items(), range(len(predictor.targets))):
+            is_nearer = radii[can_pool] < request.wanted.radius
+            near = hits.keep(hits.distances <= radii[can_pool]) if is_nearer else hits
+            for entries in predictor.entries(near, own_rows, seating, column):
+                for key, answers in decide(entries, column, can_pool):
+                    found[key].append(answers)
         if progress is not None:
             progress.advance(hits.n_queries)
         return found
 
-    request = model._request(X, Wanted(largest_k, ties=True))
     batches, order = predictor.store.search(request, consume)
 
     if progress is not None and order is not None:  # Repeated queries were searched once.
@@ -72,10 +75,10 @@ def sweep(
     def outcome(place: int) -> Outcome | None:
         decided = [
             [
-                joined([part for batch in batches for part in batch.pop(key)], order)
-                for key in ((place, number, column) for column in range(len(predictor.targets)))
+                Answers.join([part for batch in batches for part in batch.pop(key)], order)
+                for key in ((place, form, column) for column in range(len(predictor.targets)))
             ]
-            for number in range(len(decisions))
+            for form in forms
         ]
         if not all(column.answered.all() for column in decided[0]):
             return None

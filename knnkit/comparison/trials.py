@@ -8,7 +8,7 @@ import numpy as np
 from knnkit.comparison.candidates import Candidate, Space
 from knnkit.comparison.folds import Fold, Folds
 from knnkit.comparison.problem import Problem
-from knnkit.comparison.scoring import Judge, Scoring
+from knnkit.comparison.scoring import Grader, Scoring
 from knnkit.comparison.sweep import Outcome, sweep
 from knnkit.metric import Metric
 from knnkit.neighbors import Neighbors
@@ -53,32 +53,32 @@ class Trials:
                 model = self.model(Candidate(space, self.seatings[0])).fit(X, y)
                 self.fit_times[place, number] = perf_counter() - started
                 self.any_metric_learns |= _has_learnt(model.metric_)
-                judge = Judge(self.scoring, self.problem, model, fold.stored, fold.held_out)
+                grader = Grader(self.scoring, self.problem, model, fold.stored, fold.held_out)
                 if place == 0:
                     guess = self._guess(model, len(fold.held_out))
-                    self.guess_scores[:, number] = judge.scores(guess, self.seatings[0])
-                self._score_seatings(judge, queries, place, number, progress)
+                    self.guess_scores[:, number] = grader.scores(guess, self.seatings[0])
+                self._score_seatings(grader, queries, place, number, progress)
 
     def _score_seatings(
-        self, judge: Judge, queries: Any, place: int, number: int, progress: Progress
+        self, grader: Grader, queries: Any, place: int, number: int, progress: Progress
     ) -> None:
         with_probabilities = self.scoring.needs_probabilities
-        width = len(judge.actual) + with_probabilities * sum(map(len, judge.numbers))
-        step = max(1, OUTCOME_BUDGET // (width * len(judge.rows)))
+        width = len(grader.actual) + with_probabilities * sum(map(len, grader.numbers))
+        step = max(1, OUTCOME_BUDGET // (width * len(grader.rows)))
         for start in range(0, len(self.seatings), step):
             seatings = self.seatings[start : start + step]
             started = perf_counter()
             outcomes = sweep(
-                judge.model, queries, seatings, with_probabilities, None if start else progress
+                grader.model, queries, seatings, with_probabilities, None if start else progress
             )
             self.search_times[place, number] += perf_counter() - started
-            scores = np.array(list(map(judge.scores, outcomes, seatings))).T
+            scores = np.array(list(map(grader.scores, outcomes, seatings))).T
             first = place * len(self.seatings) + start
             self.scores[:, first : first + len(seatings), number] = scores
             best = first_best(scores[0])
             if len(self.folds.each) == 1 and (outcome := outcomes[best]) is not None:
                 self.part_scores[first + best] = self._score_parts(
-                    judge.model, self.folds.each[0], outcome, seatings[best]
+                    grader.model, self.folds.each[0], outcome, seatings[best]
                 )
 
     def _score_parts(
@@ -91,14 +91,14 @@ class Trials:
         n_parts = min(N_PARTS, len(order) // 2)
         complaints, scores = dict(self.scoring.complaints), []
         for part in (order[start::n_parts] for start in range(n_parts)):
-            judge = Judge(self.scoring, self.problem, model, fold.stored, fold.held_out[part])
-            scores.append(judge.scores(outcome.take(part), seating)[0])
+            grader = Grader(self.scoring, self.problem, model, fold.stored, fold.held_out[part])
+            scores.append(grader.scores(outcome.take(part), seating)[0])
         self.scoring.complaints = complaints  # Those about parts do not bear on any score shown.
         return scores
 
     def _guess(self, model: Neighbors, n_queries: int) -> Outcome | None:
         """The commonest stored class, or the stored mean, for every query."""
-        columns = [target.values for target in model._supervised().targets]
+        columns = [target.values for target in model._predictor.targets]
         if self.problem.has_amounts:
             return Outcome([np.full(n_queries, column.mean()) for column in columns])
         if not self.problem.classifies:

@@ -8,17 +8,16 @@ from typing import Any
 
 from dask.delayed import Delayed
 
-from knnkit.dask.merging import Finding, merge_findings
 from knnkit.dask.partitions import count, sliceable, take
-from knnkit.dask.shard import Question, Shard
+from knnkit.dask.shard import Finding, Question, Shard, merge_findings
 from knnkit.dask.tasks import Runner, beside, constant, fold, task
-from knnkit.dask.verdicts import Judge
-from knnkit.growth.segment import Task
 from knnkit.hits import HIT_BUDGET
+from knnkit.judge import Judge
 from knnkit.metric import Metric
 from knnkit.records import Records
 from knnkit.records.tables import materialized
 from knnkit.targets import Target
+from knnkit.task import Task
 
 BLOCK_BYTES = 1 << 21  # Of queries as read. Dask warns of graphs several times as large.
 FEWEST_TASKS = 16  # So that every thread has work, and they finish together,
@@ -40,10 +39,6 @@ class Cluster:
     metric: Metric
     task: Task | None
     targets: list[Target]
-
-    def read_queries(self, X: Any) -> Any:
-        """For `Neighbors`, which checks a request. Each shard reads the queries for itself."""
-        return X
 
     @cached_property
     def judge(self) -> Judge:

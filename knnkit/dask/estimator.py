@@ -7,18 +7,19 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from knnkit import gathering, parameters
+from knnkit import parameters, room
 from knnkit.dask import fitting, lazy
 from knnkit.dask.cluster import Cluster
 from knnkit.dask.partitions import is_lazy
-from knnkit.dask.shard import Question
+from knnkit.dask.shard import Question, judge_finding
 from knnkit.dask.tasks import Runner, task
-from knnkit.dask.verdicts import Judge
+from knnkit.judge import Answers
 from knnkit.metric import Metric
 from knnkit.neighbors import Neighbors
-from knnkit.predictor import joined
 from knnkit.search import Wanted
+from knnkit.seats import Seating
 from knnkit.targets import stack_columns
+from knnkit.task import require_classes, require_task
 
 
 class ShardedNeighbors(BaseEstimator):
@@ -60,7 +61,6 @@ class ShardedNeighbors(BaseEstimator):
             raise TypeError(f"client={self.client!r} is not valid. Give a distributed.Client.")
         model = clone(self.estimator)
         cluster = fitting.fit(Runner(self.client), model, X, y)
-        model._segments = cluster  # It then checks requests, and answers for the attributes.
         self._model, self._cluster = model, cluster
         return self
 
@@ -82,33 +82,30 @@ class ShardedNeighbors(BaseEstimator):
         X=None searches for each stored row among the others.
         """
         model, cluster = self._fitted()
-        k = model.n_neighbors if n_neighbors is None else n_neighbors
-        if k is None:
-            raise ValueError("n_neighbors is None. Pass one.")
-        parameters.check(n_neighbors=k)
-        request = model._request(None if X is None else [], Wanted(int(k)))
-        question = Question(request.wanted, None, model.algorithm, model.n_jobs)
+        k = parameters.chosen_k(model, n_neighbors)
+        question = self._question(X, Wanted(k), None)
         found: list[Any]
         if is_lazy(X):
             found = lazy.kneighbors(cluster, question, X)
         else:
             queries = cluster.check(X)
-            gathering.require_room_for_rows(queries.count, k, copies=2)
+            room.require_room_for_rows(queries.count, k, copies=2)
             blocks = cluster.run(question, queries, lambda f: task(lazy.as_matrices, f, k), k)
             found = [np.concatenate(each) for each in zip(*blocks, strict=True)]
         return tuple(found) if return_distance else found[1]
 
     @property
     def metric_(self) -> Metric:
-        return self._fitted()[0].metric_
+        return self._fitted()[1].metric
 
     @property
     def classes_(self) -> Any:
-        return self._fitted()[0].classes_
+        require_classes(self._fitted()[1].task)
+        return self._cluster.judge.classes
 
     @property
     def n_samples_fit_(self) -> int:
-        return self._fitted()[0].n_samples_fit_
+        return self._fitted()[1].n_rows
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_cluster")
@@ -121,21 +118,26 @@ class ShardedNeighbors(BaseEstimator):
             raise NotFittedError("This ShardedNeighbors is not fitted yet. Call fit first.")
         return self._model, self._cluster
 
+    def _question(self, X: Any, wanted: Wanted, seating: Seating | None) -> Question:
+        parameters.check_enough_rows(wanted.k, self.n_samples_fit_, X is None)
+        return Question(wanted, seating, self._model.algorithm, self._model.n_jobs)
+
     def _predict(self, X: Any, in_shares: bool) -> list[Any]:
         model, cluster = self._fitted()
-        request, seating, fallbacks = model._prediction(None if X is None else [])
-        question = Question(request.wanted, seating, model.algorithm, model.n_jobs)
+        seating, job = parameters.seating_of(model), require_task(cluster.task)
+        fallbacks = job.fallbacks(model.fallback, len(cluster.targets))
+        question = self._question(X, seating.wanted, seating)
         if is_lazy(X):
             return lazy.predict(cluster, question, X, fallbacks, in_shares)
         queries, width = cluster.check(X), 1
         if in_shares:
-            width = gathering.require_room_for_shares(queries.count, cluster.targets)
+            width = room.require_room_for_shares(queries.count, cluster.targets)
         blocks = cluster.run(
             question,
             queries,
-            lambda found: task(Judge.decide, cluster.shared_judge, found, seating, in_shares),
+            lambda found: task(judge_finding, cluster.shared_judge, found, seating, in_shares),
             width,
         )
-        answers = [joined(list(column), None) for column in zip(*blocks, strict=True)]
-        columns = cluster.judge.conclude(answers, seating, fallbacks, in_shares)
-        return columns if in_shares else [stack_columns(columns, model._task().flat)]
+        answers = [Answers.join(column) for column in zip(*blocks, strict=True)]
+        columns = cluster.judge.conclude(answers, fallbacks, in_shares)
+        return columns if in_shares else [stack_columns(columns, job.flat)]

@@ -1,6 +1,6 @@
 """Turn partitions into shards. Only surveys, summaries and classes come back to the client."""
 
-from copy import copy, deepcopy
+from copy import deepcopy
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -15,20 +15,19 @@ from knnkit.dask.settling import Reader, settle
 from knnkit.dask.shard import Shard
 from knnkit.dask.survey import survey
 from knnkit.dask.tasks import Runner, constant, fold, task
-from knnkit.growth.segment import Task
 from knnkit.metric import Metric
 from knnkit.neighbors import Neighbors
 from knnkit.predictor import Predictor
 from knnkit.records import Objects
 from knnkit.sharding import Combine, Shards, Summarize, fit_shards
 from knnkit.store import Store
-from knnkit.strategies import Strategy, find_strategy
+from knnkit.strategies import Strategy
 from knnkit.targets import Target
+from knnkit.task import Task
 
 
 def fit(runner: Runner, model: Neighbors, X: Any, y: Any) -> Cluster:
-    model._seating()
-    parameters.check(strategy=model.strategy, algorithm=model.algorithm, n_jobs=model.n_jobs)
+    parameters.check_for_fit(model)
     sources, _ = split(X, "X")
     parts = runner.persist(sources)
     surveys = runner.compute(task(survey, part) for part in parts)
@@ -38,8 +37,9 @@ def fit(runner: Runner, model: Neighbors, X: Any, y: Any) -> Cluster:
     sources, parts, surveys = ([each[i] for i in filled] for each in (sources, parts, surveys))
     starts = [0, *accumulate(each.n_rows for each in surveys)]
 
-    options = {name: v for name in ("p", "scale") if (v := getattr(model, name)) is not None}
-    choose = partial(auto.metric_for, specification=model.metric, **options)
+    choose = partial(
+        auto.metric_for, specification=model.metric, **parameters.metric_options(model)
+    )
     reader = settle(runner, parts, surveys, choose)
     if frames.has_index(X):
         frames.check_texts(surveys, reader.stand_in.names)
@@ -69,17 +69,18 @@ def _read_y(
 ) -> tuple[Task, list[Target], list[Any]]:
     """How y is read, its classes, and each shard's targets."""
     columns, flat = labels.align(runner, y, starts)
-    strategy = find_strategy(deepcopy(model.strategy))
-    assert strategy is not None
-    job = Task(strategy, model.strategy is not None, copy(model.class_weight), flat)
+    job = Task.of(model.strategy, model.class_weight, flat)
     own = runner.persist(
         task(labels.read_targets, each, job, start)
         for each, start in zip(columns, starts, strict=False)
     )
     outlines = runner.compute(task(labels.outline, each) for each in own)
-    united = [labels.unite(column, job) for column in zip(*outlines, strict=True)]
+    united = [
+        job.unite([each.target for each in column], [each.counts for each in column])
+        for column in zip(*outlines, strict=True)
+    ]
     renumbered = [
-        task(_renumber, each, [places[shard] for _, places in united])
+        task(_renumber, each, [places and places[shard] for _, places in united])
         for shard, each in enumerate(own)
     ]
     return job, [target for target, _ in united], renumbered

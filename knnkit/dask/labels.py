@@ -11,8 +11,8 @@ from dask.delayed import Delayed
 from knnkit import ragged
 from knnkit.dask.partitions import count, is_lazy, renumbering, split
 from knnkit.dask.tasks import Runner, constant, task
-from knnkit.growth.segment import Task
-from knnkit.targets import Target, class_weights, join_columns, read_columns, read_target
+from knnkit.targets import Target, join_columns, read_columns, read_target
+from knnkit.task import Task
 
 Columns = tuple[list[np.ndarray], bool]  # As `read_columns` gives them.
 
@@ -21,7 +21,7 @@ class Outline(NamedTuple):
     """One column of y in one shard: its first target, its classes and their numbers of rows."""
 
     target: Target
-    counts: np.ndarray | None
+    counts: np.ndarray
 
 
 def align(runner: Runner, y: Any, starts: list[int]) -> tuple[list[Delayed], bool]:
@@ -66,25 +66,10 @@ def outline(targets: list[Target]) -> list[Outline]:
     return [
         Outline(
             Target(target.values[:1], target.classes),
-            None if target.classes is None else np.bincount(target.values),
+            target.count_rows(),
         )
         for target in targets
     ]
-
-
-def unite(outlines: tuple[Outline, ...], job: Task) -> tuple[Target, list[Any]]:
-    """A column's target with only its first row, and where each shard's classes are in its."""
-    strategy, asked, class_weight, _ = job
-    if not strategy.classifies:
-        firsts = join_columns([each.target.values for each in outlines])
-        return read_target(firsts[:1], strategy, asked, class_weight), [None] * len(outlines)
-    labels: list[Any] = [each.target.classes for each in outlines]
-    target = read_target(join_columns(labels), strategy, asked, None)
-    assert target.classes is not None
-    counts = np.concatenate([each.counts for each in outlines if each.counts is not None])
-    weights = class_weights(class_weight, target.classes, target.values, counts)
-    places = np.split(target.values, np.cumsum([len(each) for each in labels])[:-1])
-    return Target(target.values[:1], target.classes, weights), places
 
 
 def _read(y: Sized, start: int) -> Columns:

@@ -9,13 +9,13 @@ import numpy as np
 from dask.delayed import Delayed
 
 from knnkit.dask.cluster import Cluster
-from knnkit.dask.merging import Finding
 from knnkit.dask.partitions import split
-from knnkit.dask.shard import Question
+from knnkit.dask.shard import Finding, Question, judge_finding
 from knnkit.dask.tasks import task
-from knnkit.dask.verdicts import Judge
+from knnkit.entries import Entries
 from knnkit.hits import HIT_BUDGET
-from knnkit.seats import Entries, Seating
+from knnkit.judge import Judge
+from knnkit.seats import Seating
 from knnkit.targets import stack_columns
 
 
@@ -32,7 +32,7 @@ def predict(
     """An array of predictions in the shape of y, or one of shares for each column of y."""
     assert cluster.task is not None and question.seating is not None
     how = question.seating, fallbacks, in_shares, cluster.task.flat
-    examples = _examples(cluster.judge, *how)
+    examples = _examples(cluster.judge, *how[1:])
     width = max(question.wanted.k or 1, *(each.size for each in examples))
     findings, sizes = _find(cluster, question, X, width)
     types = [each.dtype for each in examples]
@@ -74,14 +74,12 @@ def _arrays(blocks: list[Delayed], sizes: list[float], examples: list[np.ndarray
 def _predictions(
     judge: Judge, finding: Finding, seating: Seating, fallbacks: Any, in_shares: bool, flat: bool
 ) -> list[np.ndarray]:
-    answers = judge.decide(finding, seating, in_shares)
-    columns = judge.conclude(answers, seating, fallbacks, in_shares)
+    answers = judge_finding(judge, finding, seating, in_shares)
+    columns = judge.conclude(answers, fallbacks, in_shares)
     return columns if in_shares else [stack_columns(columns, flat)]
 
 
-def _examples(
-    judge: Judge, seating: Seating, fallbacks: list[Any], in_shares: bool, flat: bool
-) -> list[np.ndarray]:
+def _examples(judge: Judge, fallbacks: list[Any], in_shares: bool, flat: bool) -> list[np.ndarray]:
     """Dask must know the type beforehand, so it is one that holds the fallback too."""
     finding = [
         Entries(
@@ -90,8 +88,8 @@ def _examples(
         for target, fallback in zip(judge.targets, fallbacks, strict=True)
     ]
     unweighted = Judge(judge.strategy, [type(t)(t.values, t.classes) for t in judge.targets])
-    answers = unweighted.decide(finding, Seating(1, True, "uniform"), in_shares)
-    columns = [each[:1] for each in judge.conclude(answers, seating, fallbacks, in_shares)]
+    answers = judge_finding(unweighted, finding, Seating(1, True, "uniform"), in_shares)
+    columns = [each[:1] for each in judge.conclude(answers, fallbacks, in_shares)]
     if not (in_shares or judge.strategy.classifies):  # One text says nothing of others' lengths.
         columns = [each.astype(object) if each.dtype.kind in "SU" else each for each in columns]
     return columns if in_shares else [stack_columns(columns, flat)]

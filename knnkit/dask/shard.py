@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from knnkit import ragged
-from knnkit.dask.merging import Finding, concatenate, select
+from knnkit import gathering, ragged
 from knnkit.dask.partitions import count
-from knnkit.gathering import Tally
-from knnkit.hits import Hits
+from knnkit.entries import Entries
+from knnkit.judge import Answers, Judge
 from knnkit.predictor import Predictor
 from knnkit.records.tables import materialized
+from knnkit.room import Tally
 from knnkit.search import Wanted
-from knnkit.seats import Entries, Seating
+from knnkit.seats import Seating
 from knnkit.store import Request, Store
 from knnkit.threads import count_threads
+
+Finding = list[Entries]  # For each column of y, or one whose targets are row numbers.
 
 
 class Question(NamedTuple):
@@ -51,27 +51,27 @@ class Shard:
         )
         if question.seating is not None:
             return self._entries(request, question.seating)
-        offsets, rows, distances = self.store.find_rows(request)
+        offsets, rows, distances = gathering.find_rows(self.store, request)
         return [Entries(offsets, rows + self.start, None, distances)]
 
     def _entries(self, request: Request, seating: Seating) -> Finding:
         assert self.predictor is not None
-        columns = list(zip(self.predictor.targets, self.predictor.pools(seating), strict=True))
         tally = Tally("Pass the queries in smaller partitions")
-
-        def consume(hits: Hits, own_rows: np.ndarray | None) -> list[list[Entries]]:
-            return [
-                [*map(tally.count, seating.entries(hits, own_rows, self.store.groups, *column))]
-                for column in columns
-            ]
-
-        batches, places = self.store.search(request, consume)
-        finding = [
-            concatenate([part for batch in column for part in batch])
-            for column in zip(*batches, strict=True)
-        ]
+        columns, places = self.predictor.search(request, seating, lambda each, _: tally.count(each))
+        finding = [Entries.concatenate(column) for column in columns]
         if places is None:
             return finding
         for each in finding:
             tally.add(int(ragged.lengths_of(each.offsets)[places].sum()))
-        return [select(each, *ragged.select(each.offsets, places)) for each in finding]
+        return [each.take(places) for each in finding]
+
+
+def merge_findings(wanted: Wanted, findings: list[Finding]) -> Finding:
+    """What neighbouring shards found for the same queries, as one shard would have found it."""
+    return [Entries.merge(lists, wanted) for lists in zip(*findings, strict=True)]
+
+
+def judge_finding(
+    judge: Judge, finding: Finding, seating: Seating, in_shares: bool
+) -> list[Answers]:
+    return [judge.answer(each, column, seating, in_shares) for column, each in enumerate(finding)]

@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from knnkit.entries import Entries
 from knnkit.explanation.query import as_batch
 from knnkit.hits import Hits
+from knnkit.parameters import seating_of
 from knnkit.records import Records
 from knnkit.records.tables import materialized
 from knnkit.store import Store
@@ -23,11 +25,12 @@ class Evidence:
     """
 
     def __init__(self, model: "Neighbors", record: Any, own_row: int | None = None) -> None:
-        self.store = store = model._fitted()
-        self.seating = seating = model._seating()
-        self.targets = [] if model._predictor is None else model._predictor.targets
+        whole = model._stored().whole()
+        self.store = store = whole.store
+        self.seating = seating = seating_of(model)
+        self.targets = [] if whole.predictor is None else whole.predictor.targets
         self.batch = materialized(as_batch(record, store.records))
-        wanted, own_rows = model._wanted(seating), None
+        wanted, own_rows = seating.wanted, None
         request = model._request(self.batch, wanted)
         assert request.queries is not None
         self.query = request.queries
@@ -41,8 +44,10 @@ class Evidence:
             )
 
         def seat(hits: Hits, _: object) -> Neighborhoods:
-            numbers = Target(np.arange(store.n_rows))
-            return seating.seat(next(seating.entries(hits, own_rows, store.groups, numbers, None)))
+            if wanted.k is not None and wanted.ties:
+                hits = hits.through(wanted.k + (own_rows is not None), store.groups)
+            offsets, rows, distances = next(hits.rows(store.groups, seating.most_rows, own_rows))
+            return seating.seat(Entries(offsets, rows, None, distances))
 
         (self.seated,), _ = store.search(request, seat)
         self.columns = [self._weighed(target) for target in self.targets]

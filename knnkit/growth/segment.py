@@ -7,24 +7,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from knnkit import gathering
 from knnkit.growth import hooks
+from knnkit.hits import Hits
+from knnkit.judge import Answers, Judge
 from knnkit.learnt import fitter
 from knnkit.metric import Metric
 from knnkit.predictor import Predictor
 from knnkit.records import Records
 from knnkit.records.joining import join
-from knnkit.store import Store
-from knnkit.strategies import Strategy
+from knnkit.seats import Seating
+from knnkit.store import Request, Store
 from knnkit.targets import join_columns, read_target, stack_columns
-
-
-class Task(NamedTuple):
-    """How y is read. `asked` says whether the user named the strategy."""
-
-    strategy: Strategy
-    asked: bool
-    class_weight: Any
-    flat: bool
+from knnkit.task import Task
 
 
 class Batch(NamedTuple):
@@ -48,10 +43,9 @@ class Segment:
         """The rows as a whole model. This fits the metric."""
         if task is None:
             return cls(Store(metric, batch.records), None)
-        strategy, asked, class_weight, flat = task
-        targets = [read_target(each, strategy, asked, class_weight) for each in batch.columns]
-        store = Store(metric, batch.records, stack_columns(batch.columns, flat))
-        return cls(store, Predictor(store, strategy, targets))
+        targets = [task.read(column) for column in batch.columns]
+        store = Store(metric, batch.records, stack_columns(batch.columns, task.flat))
+        return cls(store, Predictor(store, task.strategy, targets))
 
     @classmethod
     def refitted(cls, metric: Metric, batch: Batch, task: Task | None) -> Self:
@@ -73,6 +67,18 @@ class Segment:
     def __len__(self) -> int:
         return self.store.n_rows
 
+    def find_rows(self, request: Request) -> Hits:
+        return gathering.find_rows(self.store, request)
+
+    @property
+    def judge(self) -> Judge:
+        assert self.predictor is not None
+        return self.predictor.judge
+
+    def answers(self, request: Request, seating: Seating, in_shares: bool) -> list[Answers]:
+        assert self.predictor is not None
+        return self.predictor.answers(request, seating, in_shares)
+
     def batch(self) -> Batch:
         targets = [] if self.predictor is None else self.predictor.targets
         return Batch(self.store.every_row(self.store.records), [each.column() for each in targets])
@@ -92,4 +98,4 @@ class Segment:
     @cached_property
     def class_counts(self) -> list[np.ndarray]:
         assert self.predictor is not None
-        return [np.bincount(target.values) for target in self.predictor.targets]
+        return [target.count_rows() for target in self.predictor.targets]

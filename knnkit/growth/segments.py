@@ -1,17 +1,18 @@
 """A model's rows as segments, which merge by doubling so that each row is copied log n times."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from knnkit.growth import hooks
-from knnkit.growth.chain import Chain, ChainPredictor, Classes, Readings, unite_classes
-from knnkit.growth.segment import Batch, Segment, Task
+from knnkit.growth.chain import Chain, Readings
+from knnkit.growth.segment import Batch, Segment
+from knnkit.judge import Judge
 from knnkit.metric import Metric
-from knnkit.predictor import Predictor
-from knnkit.store import Request, Store
-from knnkit.targets import MOST_UNASKED_CLASSES, Target, read_columns
+from knnkit.store import Store
+from knnkit.targets import MOST_UNASKED_CLASSES, read_columns
+from knnkit.task import Task
 
 FEWEST_ROWS = 256  # A smaller segment is quicker to copy than to search apart.
 # Searching apart costs as much as joining this many rows, for each query and for each call.
@@ -30,7 +31,7 @@ class Segments:
         self.n_rows = sum(map(len, parts))
         self._unpaid = self.n_rows  # The cost of joining, less what searching apart has cost.
         self._chain: Chain | None = None
-        self._classes: list[Classes] = []
+        self._judge: Judge | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Segments, (self._parts, self.task)
@@ -57,7 +58,7 @@ class Segments:
         build = Segment.later if parts else Segment.refitted
         grown = Segments([*parts, build(metric, Batch.join(batches), task)], task)
         if parts and grown._may_refuse_classes():
-            grown._classes_of(grown._parts)
+            grown._judge = Chain(grown._parts, task).judge
         return grown
 
     def whole(self) -> Segment:
@@ -75,42 +76,26 @@ class Segments:
         return self.whole().store.metric if chain is None else chain.parts[0].store.metric
 
     @property
-    def targets(self) -> list[Target]:
-        """For each column of y, its classes and their weights. It may lack the rows' values."""
+    def judge(self) -> Judge:
+        """For a model with y."""
         parts = self._parts
-        if len(parts) == 1 and parts[0].predictor:
-            return parts[0].predictor.targets
-        return [column.target for column in self._classes_of(parts)]
+        if len(parts) == 1:
+            return parts[0].judge
+        # The parts are held here, because another thread may be joining them.
+        self._judge = self._judge or (self._chain or Chain(parts, self.task)).judge
+        return self._judge
 
-    def read_queries(self, X: Any) -> Any:
-        """X as the rows that will be searched read it. Joins them, once that would have paid."""
-        if self._unpaid > 0 and (chain := self._chained()) is not None:
+    def read_queries(self, X: Any) -> tuple[Segment | Chain, Any]:
+        """What to search, and X as it reads it. Joins the segments, once that would have paid."""
+        if X is not None and self._unpaid > 0 and (chain := self._chained()) is not None:
             queries = chain.parts[0].store.records.read_queries(X)
             self._unpaid -= QUERY_ROWS * len(queries)
             if len(queries) and self._unpaid > 0:
                 self._unpaid -= CALL_ROWS
                 others = [part.store.records.read_queries(X) for part in chain.parts[1:]]
-                return Readings(chain, [queries, *others])
-        return self.whole().store.records.read_queries(X)
-
-    def count_queries(self, request: Request) -> int:
-        queries = request.queries
-        if queries is None:
-            return self.n_rows
-        return len(queries.each[0] if isinstance(queries, Readings) else queries)
-
-    def store_for(self, request: Request) -> Store | Chain:
-        queries = request.queries
-        return queries.chain if isinstance(queries, Readings) else self.whole().store
-
-    def predictor_for(self, request: Request) -> Predictor:
-        if isinstance(request.queries, Readings):
-            assert self.task is not None
-            chain = request.queries.chain
-            return ChainPredictor(chain, self.task.strategy, self._classes_of(chain.parts))
-        predictor = self.whole().predictor
-        assert predictor is not None
-        return predictor
+                return chain, Readings([queries, *others])
+        whole = self.whole()
+        return whole, None if X is None else whole.store.records.read_queries(X)
 
     def _chained(self) -> Chain | None:
         """The segments under the metric of all their rows, if it can be had from summaries."""
@@ -119,15 +104,9 @@ class Segments:
             return None
         if (chain := self._chain) is None:
             metric = hooks.merge(parts[0].store.metric, [part.summary for part in parts])
-            self._chain = chain = Chain([part.under(metric) for part in parts])
+            self._chain = chain = Chain([part.under(metric) for part in parts], self.task)
             parts[:] = chain.parts  # In place, in case another thread has joined them meanwhile.
         return chain
-
-    def _classes_of(self, parts: Sequence[Segment]) -> list[Classes]:
-        """The caller holds the parts, because another thread may be joining them."""
-        assert self.task is not None
-        self._classes = self._classes or unite_classes(parts, self.task)
-        return self._classes
 
     def _read_y(self, y: Any, n_rows: int) -> list[np.ndarray]:
         predictor = self.first.predictor

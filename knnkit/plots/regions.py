@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.inspection import DecisionBoundaryDisplay
 
 from knnkit.neighbors import Neighbors
+from knnkit.parameters import seating_of
 from knnkit.plots import points
 from knnkit.plots.style import INK, axes, class_colors, column_names, label, legend
 from knnkit.records import Vectors
@@ -22,7 +23,7 @@ def decision_regions(model: Neighbors, ax: "Axes | None" = None) -> "Axes":
 
     The model must be fitted on two columns of numbers, and one column of labels or amounts.
     """
-    predictor, store = model._supervised(), model._fitted()
+    predictor, store = model._predictor, model._store
     if not isinstance(store.records, Vectors) or store.records.n_columns != 2:
         raise ValueError(
             "Decision regions need a model of two columns of numbers. Fit one on two columns, or "
@@ -77,9 +78,9 @@ class _AsNumbers(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        predictor = self.model._supervised()
-        request, seating, _ = self.model._prediction(X)
-        ((values, answered),) = predictor.answers(request, seating, predictor.predict_batch)
+        seating = seating_of(self.model)
+        request = self.model._request(X, seating.wanted)
+        ((values, answered),) = self.model._predictor.answers(request, seating, in_shares=False)
         numbers = np.full(len(X), np.nan)
         numbers[answered] = values
         return numbers

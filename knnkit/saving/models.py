@@ -9,7 +9,7 @@ import numpy as np
 from knnkit import __version__, learnt
 from knnkit.atomic import Path
 from knnkit.groups import Groups
-from knnkit.growth.segment import Segment, Task
+from knnkit.growth.segment import Segment
 from knnkit.growth.segments import Segments
 from knnkit.limits import MOST_ROWS, MOST_THREADS
 from knnkit.neighbors import Neighbors
@@ -21,13 +21,14 @@ from knnkit.saving.values import Packer, unpack
 from knnkit.store import Store
 from knnkit.strategies import BY_NAME, Strategy
 from knnkit.targets import Target, stack_columns
+from knnkit.task import Task
 
 FORMAT = "knnkit model"
 VERSION = 1
 
 
 def save(model: Neighbors, path: Path) -> None:
-    store = model._fitted()
+    store = model._store
     if type(model) is not Neighbors:
         raise ValueError(
             f"Cannot save a {type(model).__name__}, because a file holds no code and would load "
@@ -111,7 +112,7 @@ def _strategy_name(strategy: Strategy) -> str:
 
 
 def _describe_targets(model: Neighbors) -> Description | None:
-    if (predictor := model._predictor) is None:
+    if (predictor := model._stored().whole().predictor) is None:
         return None
     columns = [
         {"values": target.values}
@@ -120,7 +121,7 @@ def _describe_targets(model: Neighbors) -> Description | None:
         for target in predictor.targets
     ]
     strategy = _strategy_name(predictor.strategy)
-    return {"strategy": strategy, "flat": model._task().flat, "columns": columns}
+    return {"strategy": strategy, "flat": model._task.flat, "columns": columns}
 
 
 def _rebuild(saved: Description) -> Neighbors:

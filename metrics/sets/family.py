@@ -31,6 +31,7 @@ class SetMetric(Metric):
 
     kinds = ("sets", "strings")
     releases_gil = symmetric = zero_on_identical = True
+    greatest_distance = 1.0
 
     def __init__(
         self,
