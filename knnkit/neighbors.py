@@ -149,7 +149,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The prediction for each record. X=None predicts each stored row from the others."""
-        return stack_columns(self._predict(X, in_shares=False), self._task.flat)
+        return stack_columns(self._predict(X, in_shares=False), self._task().flat)
 
     @available_if(lambda model: hasattr(find_strategy(model.strategy), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
@@ -274,7 +274,6 @@ class Neighbors(CarriesMetrics, BaseEstimator):
             raise NotFittedError("This Neighbors instance is not fitted yet. Call fit first.")
         return self._segments
 
-    @property
     def _task(self) -> Task:
         return require_task(self._stored().task)
 
@@ -283,9 +282,8 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         """All the rows in one store. Like `_predictor`, this joins the segments for good."""
         return self._stored().whole().store
 
-    @property
     def _predictor(self) -> Predictor:
-        require_task(self._stored().task)
+        self._task()
         predictor = self._segments.whole().predictor
         assert predictor is not None
         return predictor
@@ -307,7 +305,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         return rows.find_rows(request)
 
     def _predict(self, X: Any, in_shares: bool) -> list[np.ndarray]:
-        seating, task = parameters.seating_of(self), self._task
+        seating, task = parameters.seating_of(self), self._task()
         rows, request = self._ask(X, seating.wanted)
         judge = rows.judge
         fallbacks = task.fallbacks(self.fallback, len(judge.targets))
@@ -320,7 +318,7 @@ class Neighbors(CarriesMetrics, BaseEstimator):
         columns, _ = read_columns(y, len(predicted[0]))
         if len(columns) != len(predicted):
             raise ValueError(f"y has {len(columns)} columns. Pass {len(predicted)}, as at fit.")
-        if not self._task.strategy.classifies:
+        if not self._task().strategy.classifies:
             actual, predictions = np.column_stack(columns), np.column_stack(predicted)
             return float(r2_score(actual, predictions, sample_weight=sample_weight))
         right = [a.astype(object) == b for a, b in zip(columns, predicted, strict=True)]

@@ -36,7 +36,7 @@ def predict(
 ) -> None:
     check_apart(output, model_path, file)
     model = knnkit.load(model_path)
-    if len(model._predictor.targets) > 1:
+    if len(model._predictor().targets) > 1:
         raise ValueError(f"{model_path} predicts several columns. Use it from Python.")
     schema = Schema.of(model, sets)
     reading = replace(reading, missing=(*schema.missing, *reading.missing))

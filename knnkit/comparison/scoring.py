@@ -112,7 +112,7 @@ class Grader:
         if problem.has_one_label and name.endswith(_TAKE_NUMBERS):
             classes, y = self.numbers, self.actual[0]
         else:
-            classes = [target.classes for target in self.model._predictor.targets]
+            classes = [target.classes for target in self.model._predictor().targets]
             y = problem.y[self.rows]
         return self.scoring.scorer(
             _replay(self.model, seating, self.X, outcome, classes), self.X, y
@@ -122,7 +122,7 @@ class Grader:
 def class_numbers(problem: Problem, model: Neighbors, stored: np.ndarray) -> list[np.ndarray]:
     """For each column, where the model's classes are among all of the problem's."""
     columns = []
-    for ours, theirs in zip(problem.targets, model._predictor.targets, strict=True):
+    for ours, theirs in zip(problem.targets, model._predictor().targets, strict=True):
         numbers = np.empty(theirs.values.max() + 1, np.intp)
         numbers[theirs.values] = ours.values[stored]
         columns.append(numbers)
@@ -157,7 +157,7 @@ class _Replay(Neighbors):
             return super().predict(X)
         pairs = zip(self._classes, self._outcome.predictions, strict=True)
         columns = [each.copy() if classes is None else classes[each] for classes, each in pairs]
-        return stack_columns(columns, self._task.flat)
+        return stack_columns(columns, self._task().flat)
 
     def predict_proba(self, X: Any) -> Any:
         columns = self._outcome.probabilities

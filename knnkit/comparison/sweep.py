@@ -37,7 +37,7 @@ def sweep(
     progress: Progress | None = None,
 ) -> list[Outcome | None]:
     """What the model would predict under each seating; None if some query then has no answer."""
-    predictor = model._predictor
+    predictor = model._predictor()
     forms = [False, True] if with_probabilities else [False]  # Whether in shares.
     largest_k = max(seating.k or 0 for seating in seatings)
     # Seatings that can pool share one set of entries, and the others another.

@@ -98,7 +98,7 @@ class Trials:
 
     def _guess(self, model: Neighbors, n_queries: int) -> Outcome | None:
         """The commonest stored class, or the stored mean, for every query."""
-        columns = [target.values for target in model._predictor.targets]
+        columns = [target.values for target in model._predictor().targets]
         if self.problem.has_amounts:
             return Outcome([np.full(n_queries, column.mean()) for column in columns])
         if not self.problem.classifies:

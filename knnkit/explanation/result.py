@@ -35,7 +35,7 @@ class Explanation(Shown):
     def __init__(self, model: "Neighbors", record: Any) -> None:
         self._evidence = evidence = Evidence(model, record)
         self._radius = model.radius
-        self._strategy = model._task.strategy if evidence.targets else None
+        self._strategy = model._task().strategy if evidence.targets else None
         self.prediction: Any = model.predict(evidence.batch)[0] if evidence.targets else None
         if isinstance(self.prediction, np.generic) and self.prediction.dtype.kind in "biufU":
             self.prediction = self.prediction.item()

@@ -23,7 +23,7 @@ def decision_regions(model: Neighbors, ax: "Axes | None" = None) -> "Axes":
 
     The model must be fitted on two columns of numbers, and one column of labels or amounts.
     """
-    predictor, store = model._predictor, model._store
+    predictor, store = model._predictor(), model._store
     if not isinstance(store.records, Vectors) or store.records.n_columns != 2:
         raise ValueError(
             "Decision regions need a model of two columns of numbers. Fit one on two columns, or "
@@ -80,7 +80,7 @@ class _AsNumbers(RegressorMixin, BaseEstimator):
     def predict(self, X: np.ndarray) -> np.ndarray:
         seating = seating_of(self.model)
         request = self.model._request(X, seating.wanted)
-        ((values, answered),) = self.model._predictor.answers(request, seating, in_shares=False)
+        ((values, answered),) = self.model._predictor().answers(request, seating, in_shares=False)
         numbers = np.full(len(X), np.nan)
         numbers[answered] = values
         return numbers

@@ -121,7 +121,7 @@ def _describe_targets(model: Neighbors) -> Description | None:
         for target in predictor.targets
     ]
     strategy = _strategy_name(predictor.strategy)
-    return {"strategy": strategy, "flat": model._task.flat, "columns": columns}
+    return {"strategy": strategy, "flat": model._task().flat, "columns": columns}
 
 
 def _rebuild(saved: Description) -> Neighbors:
