@@ -15,37 +15,53 @@ cdef extern from * nogil:
 
 cdef enum:
     N_RECENT = 1024
+    BLOCK = 32  # Rows whose slots are fetched from memory together.
+    FIRST_SLOTS = 4096
+    LONG = 0xFF  # The top byte of the tag of a key of eight bytes or more.
+
+cdef struct Rows:
+    const uint8_t* base
+    const Py_ssize_t* starts  # NULL if every row is one unit.
+    Py_ssize_t unit
+    Py_ssize_t n_bytes
+
+cdef struct Key:
+    const uint8_t* data
+    Py_ssize_t size
+
+cdef struct Seen:
+    int32_t* slots  # A number plus one; zero is a free slot.
+    uint64_t mask
+    uint64_t* tags  # By number, as are the first rows.
+    Py_ssize_t* firsts
+    Py_ssize_t count
 
 
 def number_rows(data, offsets):
     """(numbers, firsts) for the rows of a matrix, or for ragged rows if there are offsets."""
-    cdef const uint8_t* base = <uint8_t*>address(data)
-    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+    cdef Rows rows = Rows(
+        <uint8_t*>address(data),
+        <Py_ssize_t*>address(offsets),
+        data.nbytes // max(len(data), 1),
+        data.nbytes,
+    )
     cdef Py_ssize_t n_rows = len(data) if offsets is None else len(offsets) - 1
-    cdef Py_ssize_t unit = data.nbytes // max(len(data), 1)
-    cdef uint64_t mask = (1 << int(2 * n_rows).bit_length()) - 1, slot
-    table = np.zeros(mask + 1, np.int32)  # A number plus one; zero is a free slot.
     numbers, firsts = np.empty(n_rows, np.int32), np.empty(n_rows, np.intp)
-    cdef int32_t* slots = <int32_t*>address(table)
+    tags = np.empty(n_rows, np.uint64)
+    cdef Seen seen = Seen(NULL, 0, <uint64_t*>address(tags), <Py_ssize_t*>address(firsts), 0)
     cdef int32_t* number_of = <int32_t*>address(numbers)
-    cdef Py_ssize_t* first_of = <Py_ssize_t*>address(firsts)
-    cdef Py_ssize_t row, count = 0
-    cdef Key key, other
-    with nogil:
-        for row in range(n_rows):
-            key = key_of(base, starts, unit, row)
-            slot = hash_key(key) & mask
-            while slots[slot]:
-                other = key_of(base, starts, unit, first_of[slots[slot] - 1])
-                if other.size == key.size and memcmp(other.data, key.data, key.size) == 0:
-                    break
-                slot = (slot + 1) & mask
-            else:
-                first_of[count] = row
-                count += 1
-                slots[slot] = <int32_t>count
-            number_of[row] = slots[slot] - 1
-    return numbers, firsts[:count].copy()
+    cdef Py_ssize_t row = 0, n_slots = 0, most_slots = 1 << int(2 * n_rows + BLOCK).bit_length()
+    # The table grows with the distinct rows, so that where they are few it stays in the cache.
+    while row < n_rows:
+        n_slots = min(most_slots, max(FIRST_SLOTS, 16 * n_slots))
+        table = np.zeros(n_slots, np.int32)
+        seen.slots, seen.mask = <int32_t*>address(table), n_slots - 1
+        with nogil:
+            refill(&seen)
+            while row < n_rows and (4 * seen.count < n_slots or n_slots == most_slots):
+                number_block(&rows, &seen, row, min(BLOCK, n_rows - row), number_of)
+                row += BLOCK
+    return numbers, firsts[: seen.count].copy()
 
 
 def number_objects(values):
@@ -107,28 +123,80 @@ def list_members(numbers, offsets):
     return members
 
 
-cdef struct Key:
-    const uint8_t* data
-    Py_ssize_t size
+cdef void refill(Seen* seen) noexcept nogil:
+    cdef Py_ssize_t number
+    cdef uint64_t slot
+    for number in range(seen.count):
+        slot = mix(seen.tags[number]) & seen.mask
+        while seen.slots[slot]:
+            slot = (slot + 1) & seen.mask
+        seen.slots[slot] = <int32_t>(number + 1)
 
 
-cdef inline Key key_of(
-    const uint8_t* base, const Py_ssize_t* starts, Py_ssize_t unit, Py_ssize_t row
+cdef inline void number_block(
+    const Rows* rows, Seen* seen, Py_ssize_t start, Py_ssize_t count, int32_t* number_of
 ) noexcept nogil:
-    if starts == NULL:
-        return Key(base + row * unit, unit)
-    return Key(base + starts[row] * unit, (starts[row + 1] - starts[row]) * unit)
+    cdef uint64_t tags[BLOCK]
+    cdef uint64_t homes[BLOCK]
+    cdef uint64_t slot
+    cdef Py_ssize_t i, number
+    for i in range(count):
+        tags[i] = tag_of(rows, start + i)
+        homes[i] = mix(tags[i]) & seen.mask
+        prefetch(seen.slots + homes[i])
+    for i in range(count):
+        slot = homes[i]
+        while True:
+            number = seen.slots[slot] - 1
+            if number < 0:
+                number = seen.count
+                seen.count += 1
+                seen.slots[slot] = <int32_t>seen.count
+                seen.tags[number], seen.firsts[number] = tags[i], start + i
+                break
+            if seen.tags[number] == tags[i] and (
+                tags[i] >> 56 != LONG or are_equal(rows, start + i, seen.firsts[number])
+            ):
+                break
+            slot = (slot + 1) & seen.mask
+        number_of[start + i] = <int32_t>number
 
 
-cdef inline uint64_t hash_key(Key key) noexcept nogil:
+cdef inline Key key_of(const Rows* rows, Py_ssize_t row) noexcept nogil:
+    if rows.starts == NULL:
+        return Key(rows.base + row * rows.unit, rows.unit)
+    cdef Py_ssize_t start = rows.starts[row]
+    return Key(rows.base + start * rows.unit, (rows.starts[row + 1] - start) * rows.unit)
+
+
+cdef inline bint are_equal(const Rows* rows, Py_ssize_t row, Py_ssize_t other) noexcept nogil:
+    cdef Key a = key_of(rows, row), b = key_of(rows, other)
+    return a.size == b.size and memcmp(a.data, b.data, a.size) == 0
+
+
+cdef inline uint64_t tag_of(const Rows* rows, Py_ssize_t row) noexcept nogil:
+    """A short key with its size, which tells it from all others; or a long key's hash."""
+    cdef Key key = key_of(rows, row)
     cdef uint64_t state = key.size, word = 0
     cdef Py_ssize_t i
-    for i in range(key.size // 8):
-        memcpy(&word, key.data + 8 * i, 8)
-        state += mix(mix(word) + i)  # A sum, so that no word waits for the one before.
-    for i in range(key.size - key.size % 8, key.size):
-        word = word << 8 | key.data[i]
-    return mix(mix(state) + word)
+    if key.size < 8:
+        if key.data - rows.base + 8 <= rows.n_bytes:
+            word = word_at(key.data) & ((1ULL << 8 * key.size) - 1)
+        else:
+            for i in range(key.size):
+                word |= <uint64_t>key.data[i] << 8 * i
+        return word | state << 56
+    for i in range((key.size - 1) // 8):
+        state += mix(mix(word_at(key.data + 8 * i)) + i)  # A sum, so that no word waits.
+    state = mix(state + mix(word_at(key.data + key.size - 8)))
+    return state | <uint64_t>LONG << 56
+
+
+cdef inline uint64_t word_at(const uint8_t* data) noexcept nogil:
+    """Eight bytes, the first of them lowest on every CPU that knnkit builds for."""
+    cdef uint64_t word
+    memcpy(&word, data, 8)
+    return word
 
 
 cdef inline uint64_t mix(uint64_t state) noexcept nogil:

@@ -7,9 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from knnkit._groups import number_objects
+from knnkit import limits
 from knnkit.metric import is_number
-from knnkit.records.cells import NUMBER_TYPES, find_missing, is_infinite, object_array, show
+from knnkit.records._cells import narrowed, types_of
+from knnkit.records.cells import (
+    NUMBER_TYPES,
+    are_all,
+    find_missing,
+    is_infinite,
+    object_array,
+    show,
+)
+from knnkit.records.distinct import in_array
+from knnkit.records.frames import shared_texts
 from knnkit.records.tables import ROW_TYPES, as_table, unmasked
 from knnkit.strategies import Strategy
 
@@ -40,8 +50,10 @@ def read_columns(y: Any, n_rows: int) -> tuple[list[np.ndarray], bool]:
         hasattr(y, "__iter__") or hasattr(y, "__array__")
     ):
         raise TypeError(f"y is {show(y)}. Pass a list or an array with one target for each row.")
-    if not hasattr(y, "__array__"):
-        y = list(y)
+    limits.check_input(y, "y")
+    if not hasattr(y, "__array__") and not isinstance(y, list):
+        y = limits.listed(y, "y")
+    y = y if (texts := shared_texts(y)) is None else texts
     table = as_table(y)
     if table is not None:
         columns = [table.column(label) for label in table.labels]
@@ -100,9 +112,9 @@ def read_target(values: np.ndarray, strategy: Strategy, asked: bool, class_weigh
 
 def _narrowed(values: np.ndarray) -> np.ndarray:
     """Python numbers as an array of numbers, where that changes none of them."""
-    items = values.tolist()
-    if all(issubclass(found, NUMBER_TYPES) for found in set(map(type, items))):
-        numbers = np.array(items)
+    values = narrowed(values)
+    if values.dtype == object and are_all(values, NUMBER_TYPES):
+        numbers = np.array(items := values.tolist())
         if numbers.dtype.kind != "f" or numbers.tolist() == items:
             return numbers
     return values
@@ -114,7 +126,7 @@ def _check_usable(values: np.ndarray) -> None:
     unusable = find_missing(values)
     if values.dtype.kind == "f":
         unusable |= np.isinf(values)
-    elif values.dtype == object and (types := set(map(type, values))) != {str}:
+    elif values.dtype == object and not (types := types_of(values)) <= {str, int, bool}:
         if any(issubclass(found, ROW_TYPES) for found in types):
             raise ValueError("y has rows of unequal length. Give each row the same targets.")
         unusable |= np.fromiter(map(is_infinite, values), bool, len(values))
@@ -133,22 +145,23 @@ def number_classes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if values.dtype.kind not in "OUT":
         return np.unique(values, return_inverse=True)
     try:
-        numbers, labels = number_objects(values.tolist())
+        distinct, numbers = in_array(values)
     except TypeError as error:
         raise TypeError(f"Labels must be hashable, but y has an {error}. Use text.") from None
+    labels = distinct.tolist()
     try:
         order = sorted(range(len(labels)), key=labels.__getitem__)
     except TypeError:  # Labels of several types, or with no order.
         order = sorted(range(len(labels)), key=lambda number: repr(labels[number]))
     ranks = np.empty(len(labels), np.intp)
     ranks[order] = np.arange(len(labels))
-    return object_array(labels)[order].astype(values.dtype, copy=False), ranks[numbers]
+    return distinct[order].astype(values.dtype, copy=False), ranks[numbers]
 
 
 def _check_classes(classes: np.ndarray, asked: bool) -> None:
     if classes.dtype.kind not in "iufO":
         return
-    if classes.dtype == object and not all(isinstance(label, NUMBER_TYPES) for label in classes):
+    if classes.dtype == object and not are_all(classes, NUMBER_TYPES):
         return
     fractions = classes[classes % 1 != 0] if classes.dtype.kind in "fO" else classes[:0]
     if len(fractions):

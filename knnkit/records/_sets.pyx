@@ -1,10 +1,13 @@
 """Turn Python collections, and rows of bits, into lists of item codes."""
 
-from libc.stdint cimport int32_t, uint64_t
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from knnkit._core cimport address
 
 import numpy as np
+
+from knnkit import limits
 
 
 cdef extern from * nogil:
@@ -13,32 +16,59 @@ cdef extern from * nogil:
 
 def code_items(list rows):
     """(codes, offsets, vocabulary). Codes rise by first appearance, and no row repeats one."""
-    cdef Py_ssize_t capacity = sum(map(len, rows)), row, code, count = 0, n_codes = 0
+    cdef Py_ssize_t capacity = count_items(rows), row, code, count = 0, n_codes = 0
+    rows = rows[:]
     codes, offsets = np.empty(capacity, np.int32), np.zeros(len(rows) + 1, np.intp)
-    last_rows = np.empty(capacity, np.intp)
+    # Items are often small whole numbers, whose codes (plus one) are quicker to find in an array.
+    last_rows, by_number = np.empty(capacity, np.int32), np.zeros(capacity + 1, np.int32)
     cdef int32_t* coded = <int32_t*>address(codes)
     cdef Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
-    cdef Py_ssize_t* last_row_of = <Py_ssize_t*>address(last_rows)
+    cdef int32_t* last_row_of = <int32_t*>address(last_rows)
+    cdef int32_t* code_of_number = <int32_t*>address(by_number)
+    cdef int64_t number
+    cdef int overflow
+    cdef bint is_small
     cdef dict vocabulary = {}
-    for row, items in enumerate(rows[:]):
+    cdef object next_code = 0
+    for row, items in enumerate(rows):
         for item in items:
-            known = vocabulary.get(item)
-            if known is None:
-                code = vocabulary[item] = n_codes
+            number = PyLong_AsLongLongAndOverflow(item, &overflow) if type(item) is int else -1
+            is_small = 0 <= number <= capacity
+            code = code_of_number[number] - 1 if is_small else -1
+            if code < 0:
+                code = vocabulary.setdefault(item, next_code)
+                if is_small:
+                    code_of_number[number] = <int32_t>(code + 1)
+            if code == n_codes:
                 n_codes += 1
-            else:
-                code = known
-                if last_row_of[code] == row:
-                    continue
+                next_code = n_codes
+            elif last_row_of[code] == row:
+                continue
             if count == capacity:
                 raise ValueError(f"A row of X, up to row {row}, has more items than its length.")
-            last_row_of[code] = row
+            last_row_of[code] = <int32_t>row
             coded[count] = <int32_t>code
             count += 1
         starts[row + 1] = count
     if n_codes != len(vocabulary):
         raise inconsistent()
+    limits.check_distinct(n_codes)
     return codes if count == capacity else codes[:count].copy(), offsets, vocabulary
+
+
+cdef Py_ssize_t count_items(list rows) except -1:
+    cdef Py_ssize_t length, longest = 0, total = 0
+    for items in rows:
+        try:
+            length = len(items)
+        except OverflowError:
+            raise ValueError("X has a record of more items than can be counted.") from None
+        if length > longest:
+            longest = length
+            limits.check_length(longest, "items")
+        total += length
+    limits.require_room_for_copy(total, "items", 12)
+    return total
 
 
 def inconsistent():

@@ -16,6 +16,8 @@ from unicodedata import normalize
 
 import numpy as np
 
+from knnkit import limits
+
 LETTER_TYPES = {1: np.uint8, 2: np.uint16, 4: np.uint32}
 
 
@@ -24,7 +26,7 @@ def pack(list strings):
     strings = strings[:]
     offsets = np.zeros(len(strings) + 1, np.intp)
     cdef Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
-    cdef Py_ssize_t row, i, length
+    cdef Py_ssize_t row, i, length, longest = 0
     cdef int width = 1, kind
     for row in range(len(strings)):
         text = strings[row]
@@ -34,7 +36,10 @@ def pack(list strings):
             text = strings[row] = normalize("NFC", text)
             width = max(width, <int>PyUnicode_KIND(text))
         starts[row + 1] = starts[row] + PyUnicode_GET_LENGTH(text)
+        longest = max(longest, PyUnicode_GET_LENGTH(text))
 
+    limits.check_length(longest, "letters")
+    limits.require_room_for_copy(starts[len(strings)], "letters", width)
     letters = np.empty(starts[len(strings)], LETTER_TYPES[width])
     cdef char* packed = <char*>address(letters)
     cdef void* source

@@ -1,12 +1,15 @@
 """Rows of categories, which are equal or not."""
 
 from collections.abc import Hashable
+from itertools import count, repeat
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 
-from knnkit._groups import number_objects, number_rows
+from knnkit import limits
+from knnkit._groups import number_rows
+from knnkit.records._cells import types_of
 from knnkit.records.base import Records
 from knnkit.records.cells import is_missing, place, show
 from knnkit.records.kinds import kind_of
@@ -37,11 +40,8 @@ class Categories(Records):
         if (codes := _small_numbers(table)) is not None:
             return cls(codes, [OWN_CODES] * codes.shape[1])
         columns = [_distinct(table, label) for label in table.labels]
-        vocabularies = [
-            {value: code for code, value in enumerate(dict.fromkeys(values))}
-            for _, values in columns
-        ]
-        return cls(_encode(columns, vocabularies), vocabularies)
+        vocabularies = [_vocabulary(values) for _, values in columns]
+        return cls(_encode(columns, vocabularies, own=True), vocabularies)
 
     def _read_queries(self, X: Any) -> "Categories":
         if isinstance(X, list | tuple) and not X:
@@ -102,6 +102,8 @@ def _table(X: Any) -> Table:
     if issparse(X):
         raise TypeError('X is sparse. Pass X.toarray(), or use metric="jaccard" for flags.')
     if (table := as_table(X)) is not None:
+        limits.check_length(table.width, "columns")
+        limits.require_room_for_copy(len(table) * table.width, "values", 1)
         return table
     rows = as_list(X, "categories")
     if not rows:
@@ -132,29 +134,28 @@ def _small_numbers(table: Table) -> np.ndarray | None:
 
 def _distinct(table: Table, label: Hashable) -> tuple[np.ndarray, list[Hashable]]:
     """For each row a position among the column's distinct values, and those values."""
-    if (texts := table.texts(label)) is not None:
-        return texts.positions, [_category(value) for value in texts.distinct]
-    column = table.column(label)
-    if column.dtype != object:
-        distinct, positions = np.unique(column, return_inverse=True)
-        values = list(distinct) if column.dtype.kind in "Mm" else distinct.tolist()
-    else:
-        try:
-            positions, values = number_objects(column)
-        except TypeError:
-            row = next((r for r, cell in enumerate(column) if not _is_hashable(cell)), None)
-            if row is None:
-                raise
-            raise TypeError(
-                f"X has {show(column[row])} at {place(row, label)}, which cannot be a category "
-                "because it is not hashable. Convert it to text or a tuple."
-            ) from None
-    return positions, [_category(value) for value in values]
+    try:
+        values, positions = table.distinct(label)
+    except TypeError:
+        column = table.column(label)
+        row = next((row for row, cell in enumerate(column) if not _is_hashable(cell)), None)
+        if row is None:
+            raise
+        raise TypeError(
+            f"X has {show(column[row])} at {place(row, label)}, which cannot be a category "
+            "because it is not hashable. Convert it to text or a tuple."
+        ) from None
+    are_plain = types_of(values) <= {str, int, bool}
+    return positions, values.tolist() if are_plain else list(map(_category, values))
+
+
+def _vocabulary(values: list[Hashable]) -> Vocabulary:
+    vocabulary = dict(zip(values, count()))
+    has_repeats = len(vocabulary) < len(values)  # Such as None and NaN, which are one category.
+    return dict(zip(vocabulary, count())) if has_repeats else vocabulary
 
 
 def _category(value: Any) -> Any:
-    if type(value) is str:
-        return value
     if is_missing(value):
         return None
     return plain_time(value) if isinstance(value, TIME_TYPES) else value
@@ -169,12 +170,18 @@ def _is_hashable(value: Any) -> bool:
 
 
 def _encode(
-    columns: list[tuple[np.ndarray, list[Hashable]]], vocabularies: list[Vocabulary]
+    columns: list[tuple[np.ndarray, list[Hashable]]],
+    vocabularies: list[Vocabulary],
+    own: bool = False,
 ) -> np.ndarray:
+    """`own` says that the vocabularies were made from these very columns."""
     dtype = code_type(vocabularies)
     unseen = np.iinfo(dtype).max
     codes = np.empty((len(columns), len(columns[0][0])), dtype)
     for line, (positions, values), vocabulary in zip(codes, columns, vocabularies, strict=True):
-        known = np.array([vocabulary.get(value, unseen) for value in values], dtype)
-        known.take(positions, out=line, mode="clip")
+        if own and len(values) == len(vocabulary):
+            line[:] = positions
+        else:
+            known = np.fromiter(map(vocabulary.get, values, repeat(unseen)), dtype, len(values))
+            known.take(positions, out=line, mode="clip")
     return codes.T.copy()

@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from knnkit.records._cells import mark_missing, types_of
+
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 FLOAT_TYPES = (float, np.floating, Decimal)
+EXACT_INTEGERS = 2**53
 
 
 def is_missing(value: Any) -> bool:
@@ -26,11 +29,34 @@ def is_infinite(value: Any) -> bool:
 
 def find_missing(values: np.ndarray) -> np.ndarray:
     """A mask of the missing values in a column."""
-    if values.dtype != object:
-        return np.asarray(values != values)
-    if set(map(type, values)) <= {str, int, bool, set, frozenset}:
-        return np.zeros(len(values), bool)
-    return np.fromiter(map(is_missing, values), bool, len(values))
+    return np.asarray(
+        mark_missing(values, is_missing) if values.dtype == object else values != values
+    )
+
+
+def are_all(values: Any, types: Any) -> bool:
+    """Whether the objects of a list or an array are all of these types."""
+    return all(issubclass(found, types) for found in types_of(values))
+
+
+def are_exact(values: np.ndarray) -> bool:
+    """Whether all are finite, and so small that float64 has every whole number among them."""
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    return low > -EXACT_INTEGERS and high < EXACT_INTEGERS
+
+
+def check_whole(values: np.ndarray, where: str) -> None:
+    """Refuse finite numbers that differ, but are so large that float64 cannot tell them apart."""
+    if values.dtype.kind == "f":
+        return
+    large = values[np.abs(values.astype(np.float64)) >= EXACT_INTEGERS]
+    # NumPy's integers would be rounded in a comparison with a float.
+    exact = {int(value) for value in large} if large.dtype == object else np.unique(large)
+    if len(np.unique(large.astype(np.float64))) < len(exact):
+        raise ValueError(
+            f"{where} has whole numbers beyond 2**53 that float64 cannot tell apart. Subtract "
+            "one offset from the rows and the queries, or use a larger unit."
+        )
 
 
 def object_array(values: list[Any]) -> np.ndarray:

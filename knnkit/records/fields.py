@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -108,11 +109,13 @@ def require_table(X: Any) -> Table:
 
 def distinct(records: Records) -> tuple[np.ndarray, Records]:
     """Each record's place among the distinct records, and those."""
-    numbers = records.number()
+    numbers = records.number() if len(records) > 1 else None
     if numbers is None:
         return np.arange(len(records)), records
-    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
-    return numbers, records.take(first_rows)
+    highest = np.maximum.accumulate(numbers)
+    if highest[-1] == len(records) - 1:
+        return numbers, records
+    return numbers, records.take(highest.searchsorted(np.arange(highest[-1] + 1, dtype=np.int32)))
 
 
 def digits(cells: np.ndarray) -> np.ndarray:
@@ -145,7 +148,8 @@ def _read_field(
     table: Table, field: Field, read: Callable[[Any], Records], codes: np.ndarray
 ) -> Records | None:
     """The field's distinct values. Fills in its codes."""
-    if len(field.labels) == 1 and (texts := table.texts(field.labels[0])) is not None:
+    may_repeat = len(field.labels) == 1 and len(table) > 1
+    if may_repeat and (texts := table.texts(field.labels[0])) is not None:
         distinct, positions = texts
         distinct_codes = np.full(len(distinct), MISSING, np.int32)
         with suppress(TypeError, ValueError):  # Raised again below, with the right row number.
@@ -158,10 +162,11 @@ def _read_field(
 def _read_columns(
     columns: list[np.ndarray], field: Field, read: Callable[[Any], Records], codes: np.ndarray
 ) -> Records | None:
-    missing = np.any([find_missing(column) for column in columns], axis=0)
-    if missing.all():
+    missing = reduce(np.logical_or, map(find_missing, columns))
+    n_missing = np.count_nonzero(missing)
+    if n_missing == len(missing):
         return None
-    if missing.any():
+    if n_missing:
         # A real value stands in for each missing one, so that errors name the right row.
         rows = np.where(missing, missing.argmin(), np.arange(len(missing)))
         columns = [column[rows] for column in columns]
@@ -169,7 +174,7 @@ def _read_columns(
         columns = [field.convert(column) for column in columns]
     cells = Table(dict(zip(field.labels, columns, strict=True)), list(field.labels))
     numbers, values = distinct(read(columns[0].tolist() if field.as_cells else cells))
-    codes[:] = np.where(missing, MISSING, numbers)
+    codes[:] = np.where(missing, MISSING, numbers) if n_missing else numbers
     return values
 
 

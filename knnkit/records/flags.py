@@ -6,22 +6,34 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from knnkit.records.cells import NUMBER_TYPES, is_infinite, is_missing, place, show, unusable
+from knnkit import limits
+from knnkit.records._cells import narrowed
+from knnkit.records.cells import (
+    NUMBER_TYPES,
+    are_all,
+    is_infinite,
+    is_missing,
+    place,
+    show,
+    unusable,
+)
 from knnkit.records.sparse import locate, no_columns, read_sparse
 from knnkit.records.tables import ROW_TYPES, Table, as_table, unmasked
 
 CELLS_AT_ONCE = 1 << 18
+_FLAGS = frozenset({0, 1})
 
 
 def are_flags(rows: list[Any]) -> bool:
     """Whether the records are equally long rows of 0 and 1."""
-    if not rows or not all(_is_row(row) and len(row) == len(rows[0]) > 0 for row in rows):
-        return False
     try:
-        cells = (row.tolist() if isinstance(row, np.ndarray) else row for row in rows)
-        return all(map({0, 1}.issuperset, cells))
+        for row in rows:  # Other records are known by their first.
+            cells = row.tolist() if isinstance(row, np.ndarray) else row
+            if not (_is_row(row) and len(row) == len(rows[0]) > 0 and _FLAGS.issuperset(cells)):
+                return False
     except TypeError:
         return False
+    return bool(rows)
 
 
 def read_flags(X: Any) -> tuple[np.ndarray, np.ndarray | None, int]:
@@ -35,6 +47,8 @@ def read_flags(X: Any) -> tuple[np.ndarray, np.ndarray | None, int]:
     n_rows, width = cells.shape
     if not width:
         raise no_columns(cells.shape)
+    limits.check_length(width, "columns")
+    limits.require_room_for_copy(cells.size, "values", 1 / 8)
     labels = X.labels if isinstance(X, Table) else range(width)
     packed = np.zeros((n_rows, 8 * -(-width // 64)), np.uint8)
     step = 1 + CELLS_AT_ONCE // width
@@ -54,26 +68,26 @@ def _is_row(record: Any) -> bool:
 
 def _cells(X: Any) -> np.ndarray:
     if not isinstance(X, list):
-        return X.to_array() if isinstance(X, Table) else unmasked(X)
-    if are_flags(X):
-        return np.array(X)
-    for row, record in enumerate(X):
-        if is_missing(record):
-            raise unusable(record, row)
-        if not _is_row(record) or len(record) != len(X[0]):
-            raise ValueError(
-                f"The stored rows are flags, but row {row} of X is {show(record)}. Pass equally "
-                "long rows of 0 and 1, or fit on sets."
-            )
-    return _cells(as_table(X))
+        return X.to_numbers() if isinstance(X, Table) else unmasked(X)
+    if (table := as_table(X)) is not None and _is_row(X[0]):
+        return table.to_array()
+    row = next(row for row, each in enumerate(X) if not _is_row(each) or len(each) != len(X[0]))
+    if is_missing(X[row]):
+        raise unusable(X[row], row)
+    raise ValueError(
+        f"The stored rows are flags, but row {row} of X is {show(X[row])}. Pass equally "
+        "long rows of 0 and 1, or fit on sets."
+    )
 
 
-def _as_flags(cells: np.ndarray, first_row: int, labels: Sequence[Hashable]) -> np.ndarray:
+def _as_flags(given: np.ndarray, first_row: int, labels: Sequence[Hashable]) -> np.ndarray:
+    cells: np.ndarray = narrowed(given)
     if cells.dtype == bool:
         return cells
-    if cells.dtype.kind in "iuf" and np.array_equal(flags := cells == 1, cells):
+    are_numbers = cells.dtype.kind in "iuf" or are_all(cells, NUMBER_TYPES)
+    if are_numbers and np.array_equal(flags := cells == 1, cells):
         return np.asarray(flags)
-    for (row, column), cell in np.ndenumerate(cells):
+    for (row, column), cell in np.ndenumerate(given):
         if is_unusable(cell):
             raise unusable(cell, first_row + row, labels[column])
         if not (isinstance(cell, NUMBER_TYPES) and cell in (0, 1)):

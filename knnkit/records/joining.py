@@ -52,7 +52,7 @@ def _more_vectors(stored: Vectors, X: Any) -> Vectors:
     rows: Any = stored.read_queries(X)
     if isinstance(rows, SparseVectors):
         return Vectors(rows.to_python().astype(rows.values.dtype))
-    return Vectors(rows.values.copy())
+    return Vectors(rows.values + 0)  # A copy, without -0.0.
 
 
 def _more_sets(stored: Sets, X: Any) -> Records:

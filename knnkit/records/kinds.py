@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import issparse
 
+from knnkit.records._cells import types_of
 from knnkit.records.cells import NUMBER_TYPES, find_missing, object_array
 from knnkit.records.tables import Table, as_list, as_table, check_batch
 from knnkit.records.times import TIME_TYPES
@@ -43,6 +44,8 @@ def kind_of(X: Any) -> Kind:
         return _ONE_COLUMN.get(_kind_of_values(object_array(items)), "objects")
     if table.numbers is not None:
         return kind_of(table.numbers)
+    if table.names is None and (cells := table.to_numbers()).dtype.kind in "biuf":
+        return kind_of(cells)
     kinds = [column_kind(table, label) for label in table.labels]
     if set(kinds) == {"flag"}:
         return "sets"
@@ -60,26 +63,27 @@ def kind_of(X: Any) -> Kind:
 
 
 def column_kind(table: Table, label: Hashable) -> ColumnKind:
-    texts = table.texts(label)
-    kind = _kind_of_values(table.column(label) if texts is None else texts.distinct)
+    # Text beside other columns has to be numbered anyway, and then few values are left to look at.
+    texts = table.texts(label) if len(table.labels) > 1 else None
+    kind = _kind_of_values(table.column(label) if texts is None else texts.values)
     return "category" if kind == "number" and table.is_categorical(label) else kind
 
 
 def is_free_text(table: Table, label: Hashable) -> bool:
     """Whether a text column has many distinct values, which are over half of its rows."""
     texts = table.texts(label)
-    distinct = set(table.column(label)) if texts is None else texts.distinct
-    n_distinct = sum(isinstance(value, str) for value in distinct)
+    distinct = object_array(list(set(table.column(label)))) if texts is None else texts.values
+    n_distinct = len(distinct) - int(find_missing(distinct).sum())
     return n_distinct > max(FREE_TEXT_VALUES, len(table) / 2)
 
 
 def _kind_of_values(values: np.ndarray) -> ColumnKind:
     if values.dtype != object:
         return _DTYPE_KINDS.get(values.dtype.kind, "number")
-    types = set(map(type, values))
+    types = types_of(values)
     if len(types) > 1:
         values = values[~find_missing(values)]
-        types = set(map(type, values))
+        types = types_of(values)
     for accepted, kind in _CELL_KINDS:
         if types and all(issubclass(found, accepted) for found in types):
             return "vector" if kind == "list" and _are_vectors(values) else kind

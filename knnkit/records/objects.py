@@ -2,6 +2,7 @@
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Mapping
+from numbers import Integral
 from typing import Any, Self
 from unicodedata import normalize
 
@@ -9,10 +10,11 @@ import numpy as np
 from scipy.sparse import issparse
 
 from knnkit._groups import number_objects, number_rows
+from knnkit.records._cells import types_of
 from knnkit.records.base import Records
-from knnkit.records.cells import is_infinite, is_missing, unusable
+from knnkit.records.cells import are_all, are_exact, is_infinite, is_missing, unusable
 from knnkit.records.tables import Table, as_list, as_table, check_batch, check_width
-from knnkit.records.vectors import check_finite, read_matrix
+from knnkit.records.vectors import check_apart, check_finite, read_matrix
 
 
 class Row(tuple[Any, ...]):
@@ -46,6 +48,8 @@ class Objects(Records):
         cells = table.to_array()
         if cells.dtype.kind in "biuf":
             check_finite(cells, table.labels)
+            if cells.dtype.kind == "f" and not are_exact(cells):
+                check_apart(table, cells)
             return cls(np.array(cells, order="C"))
         rows = _checked(cells.tolist(), table.labels)
         if len(table.labels) == 1:
@@ -62,8 +66,7 @@ class Objects(Records):
         if isinstance(X, list | tuple) and not X:
             return self.take(slice(0, 0))
         if isinstance(self.items, np.ndarray):
-            is_array = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"
-            queries = self._read(X).items if is_array else read_matrix(X, True).astype(np.float64)
+            queries = _query_matrix(X)
             check_width(np.shape(queries)[1], self.items.shape[1])
             return Objects(queries)
         if self.items and isinstance(self.items[0], Row) and (table := as_table(X)) is not None:
@@ -87,7 +90,7 @@ class Objects(Records):
         if isinstance(self.items, np.ndarray):
             return number_rows(self.items, None)[0]
         # Other objects can be equal and yet differ to a metric, as 1 and True do.
-        return number_objects(self.items)[0] if set(map(type, self.items)) == {str} else None
+        return number_objects(self.items)[0] if types_of(self.items) == {str} else None
 
     @property
     def nbytes(self) -> int:
@@ -96,6 +99,18 @@ class Objects(Records):
     @property
     def n_columns(self) -> int | None:
         return self.items.shape[1] if isinstance(self.items, np.ndarray) else super().n_columns
+
+
+def _query_matrix(X: Any) -> Any:
+    """An array as it is, and anything else as float64, unless that would round whole numbers."""
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf":
+        return Objects.read(X).items
+    if (table := as_table(X)) is not None:
+        cells = table.to_array()
+        whole = np.array(cells.tolist()) if are_all(cells, Integral) else cells
+        if whole.dtype.kind in "iu" and not are_exact(whole):
+            return whole
+    return read_matrix(X, copy=False).astype(np.float64)
 
 
 def _row(cells: list[Any], places: dict[Hashable, int]) -> Row:

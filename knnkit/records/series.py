@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from knnkit import ragged
+from knnkit import limits, ragged
 from knnkit._groups import number_rows
 from knnkit.records.base import Records
 from knnkit.records.cells import show, unusable
@@ -27,7 +27,10 @@ class Series(Records):
         series = [
             _numbers(*each) for each in enumerate(items if is_matrix else as_list(X, "series"))
         ]
-        offsets = ragged.offsets_of(np.array([len(each) for each in series], np.intp))
+        lengths = np.array([len(each) for each in series], np.intp)
+        limits.check_length(int(lengths.max(initial=0)), "values")
+        offsets = ragged.offsets_of(lengths)
+        limits.require_room_for_copy(int(offsets[-1]), "values", 8)
         values = np.concatenate([np.empty(0), *series], dtype=np.float64)
         for place in np.flatnonzero(~np.isfinite(values))[:1].tolist():
             row = int(offsets.searchsorted(place, "right")) - 1

@@ -1,13 +1,15 @@
 """Sets of items, given as Python collections or as rows of flags."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence, Set
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 
-from knnkit import ragged
+from knnkit import limits, ragged
 from knnkit._groups import number_rows
+from knnkit.records._cells import types_of
 from knnkit.records._sets import code_items, inconsistent, list_bits
 from knnkit.records.base import Records
 from knnkit.records.cells import NUMBER_TYPES, is_missing, place, show, unusable
@@ -60,6 +62,7 @@ class Sets(Records):
         if width > WIDEST_PLAIN_MATRIX:
             sets = sets.listed
             columns, sets.members = np.unique(sets.members, return_inverse=True)
+            limits.check_distinct(len(columns))
             sets.vocabulary = {column: code for code, column in enumerate(columns.tolist())}
         if sets.offsets is not None:
             sets.members = sets.members.astype(np.int32, copy=False)
@@ -68,16 +71,15 @@ class Sets(Records):
 
     def _recoded(self, vocabulary: Any) -> Self:
         """The same sets in the codes of the stored rows."""
-        codes, unseen = [], list[Hashable]()
-        for item in self.vocabulary:
-            if (code := vocabulary.get(item)) is None:
-                code = len(vocabulary) + len(unseen)
-                unseen.append(item)
-            codes.append(code)
-        if len(set(codes)) < len(codes):
+        items = list(self.vocabulary)
+        codes = np.fromiter(map(vocabulary.get, items, repeat(-1)), np.int32, len(items))
+        places = (codes < 0).nonzero()[0]
+        codes[places] = np.arange(len(vocabulary), len(vocabulary) + len(places))
+        in_order = np.sort(codes)
+        if (in_order[1:] == in_order[:-1]).any():
             raise inconsistent()
-        sets = self._with(np.array(codes, np.int32)[self.members], self.offsets)
-        sets.vocabulary, sets.unseen = vocabulary, unseen
+        sets = self._with(codes[self.members], self.offsets)
+        sets.vocabulary, sets.unseen = vocabulary, [items[place] for place in places.tolist()]
         return sets
 
     def _with(self, members: np.ndarray, offsets: np.ndarray | None) -> Self:
@@ -178,14 +180,14 @@ def _rows_or_matrix(X: Any) -> Any:
 
 def _code_rows(rows: list[Any], X: Any) -> tuple[np.ndarray, np.ndarray, dict[Hashable, int]]:
     column = X.labels[0] if isinstance(X, Table) else None
-    if not set(map(type, rows)) <= {set, frozenset, list, tuple}:
+    if not types_of(rows) <= {set, frozenset, list, tuple}:
         rows = [_collection(record, row, column) for row, record in enumerate(rows)]
     try:
         codes, offsets, vocabulary = code_items(rows)
     except TypeError:
         _check_items(rows, column)
         raise
-    if not set(map(type, vocabulary)) <= {str, int} and any(map(is_unusable, vocabulary)):
+    if not types_of(vocabulary) <= {str, int} and any(map(is_unusable, vocabulary)):
         _check_items(rows, column)
     return codes, offsets, vocabulary
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 from knnkit import ragged
 from knnkit._groups import number_rows
 from knnkit.records.base import Records
-from knnkit.records.cells import unusable
+from knnkit.records.cells import are_exact, check_whole, unusable
 from knnkit.records.tables import check_width
 
 
@@ -27,6 +27,11 @@ class SparseVectors(Records):
 
         matrix = read_sparse(X) if issparse(X) else csr_array(read_matrix(X, copy=False))
         dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+        if matrix.dtype.kind in "iu" and not are_exact(matrix.data):
+            order = matrix.indices.argsort()
+            columns, starts = np.unique(matrix.indices[order], return_index=True)
+            for column, each in zip(columns, np.split(matrix.data[order], starts[1:]), strict=True):
+                check_whole(each, f"Column {column} of X")
         values = matrix.data.astype(dtype, copy=False)
         return cls(values, matrix.indices, matrix.indptr.astype(np.intp), matrix.shape[1])
 
@@ -74,8 +79,9 @@ def read_sparse(X: Any) -> csr_array:
     if X.shape[1] == 0:
         raise no_columns(X.shape)
     try:
-        X = X.copy()
-        if hasattr(X, "check_format"):  # SciPy's conversions trust the indices.
+        # SciPy's conversions trust the indices. Copying checks those of the other array formats.
+        X = X.tocsr() if X.format in ("lil", "dok") else X.copy()
+        if hasattr(X, "check_format"):
             X.check_format()
     except ValueError as error:
         raise ValueError(f"X is not a valid sparse matrix: {error}. Build it again.") from None

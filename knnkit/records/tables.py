@@ -1,6 +1,16 @@
 """See data frames, 2-D arrays, and lists of rows or dicts as columns."""
 
-from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping, Set, ValuesView
+from collections.abc import (
+    Callable,
+    Hashable,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    Set,
+    ValuesView,
+)
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -9,19 +19,24 @@ import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from knnkit.records.cells import object_array, show
-from knnkit.records.texts import Texts, object_texts, pandas_texts, polars_texts
+from knnkit import limits
+from knnkit.records._cells import cells_at, cells_of_rows, key_orders, narrowed, types_of
+from knnkit.records.cells import are_all, find_missing, is_missing, object_array, show
+from knnkit.records.distinct import Distinct, in_array
+from knnkit.records.frames import frame_of, polars_objects
 
 ROW_TYPES = (list, tuple, np.ndarray)
 
 
 class Table:
-    """A view of a Narwhals frame, a 2-D array, a list of dicts, or a dict of column arrays."""
+    """A view of a data frame, a 2-D array, a list of dicts, or a dict of column arrays."""
 
     def __init__(self, source: Any, names: list[Hashable] | None) -> None:
         self.source, self.names = source, names
         self._columns: dict[Hashable, np.ndarray] = source if isinstance(source, dict) else {}
-        self._texts: dict[Hashable, Texts | None] = {}
+        self._distinct: dict[Hashable, Distinct] = {}
+        self._is_text: dict[Hashable, bool] = {}
+        self._frame = None if isinstance(source, dict | list | np.ndarray) else frame_of(source)
 
     def __len__(self) -> int:
         source = self.source
@@ -30,7 +45,11 @@ class Table:
     @property
     def labels(self) -> list[Hashable]:
         """The columns' names, or their numbers if they have none."""
-        return list(range(self.source.shape[1])) if self.names is None else self.names
+        return list(range(self.width)) if self.names is None else self.names
+
+    @property
+    def width(self) -> int:
+        return int(self.source.shape[1]) if self.names is None else len(self.names)
 
     def select(self, labels: list[Hashable]) -> "Table":
         if labels == self.labels:
@@ -63,92 +82,73 @@ class Table:
         return self._columns[label]
 
     def _read_column(self, label: Any) -> np.ndarray:
+        if self._frame is not None:
+            return self._frame.column(label)
         if isinstance(self.source, list):
-            return object_array([record.get(label) for record in self.source])
-        if isinstance(self.source, np.ndarray):
-            values = self.source[:, label]
-            return values if values.dtype.kind in "biufMmO" else values.astype(object)
-        # Narwhals takes longer to find a pandas column than knnkit takes to read a short one.
-        if self._pandas is not None:
-            series = self._pandas[label]
-            if isinstance(series.dtype, np.dtype) or series.dtype.type is str:
-                return np.asarray(series.array)
-        return series_values(self.source.get_column(label))
+            return np.asarray(cells_at(self.source, label))
+        values = self.source[:, label]
+        return values if values.dtype.kind in "biufMmO" else values.astype(object)
 
-    @cached_property
-    def _pandas(self) -> dict[Hashable, Any] | None:
-        native = self.source.to_native()
-        return dict(native.items()) if nw.dependencies.is_pandas_dataframe(native) else None
+    def distinct(self, label: Hashable) -> Distinct:
+        """TypeError if the column's values are not hashable."""
+        if label not in self._distinct:
+            self._distinct[label] = self._packed_text(label) or in_array(self.column(label))
+        return self._distinct[label]
 
-    def texts(self, label: Hashable) -> Texts | None:
-        """If a column holds only strings and missing values: its distinct ones, and each row's."""
-        if label not in self._texts:
-            self._texts[label] = self._number_texts(label)
-        return self._texts[label]
+    def _packed_text(self, label: Any) -> Distinct | None:
+        if isinstance(self.source, np.ndarray) and self.source.dtype.kind == "U":
+            return in_array(self.source[:, label])
+        return None if self._frame is None else self._frame.packed_text(label)
 
-    def _number_texts(self, label: Any) -> Texts | None:
-        found = None
-        if isinstance(self.source, nw.DataFrame):
-            if self._pandas is not None:
-                found = pandas_texts(self._pandas[label].array)
-            elif self.source.implementation.is_polars():
-                found = polars_texts(self.source.get_column(label).to_native())
-        return found or object_texts(self.column(label))
+    def texts(self, label: Hashable) -> Distinct | None:
+        """The distinct values of a column, if it holds only strings and missing values."""
+        if label not in self._is_text:
+            if (packed := self._packed_text(label)) is not None:
+                self._distinct[label] = packed
+            self._is_text[label] = packed is not None or self._are_strings(label)
+        return self.distinct(label) if self._is_text[label] else None
+
+    def _are_strings(self, label: Hashable) -> bool:
+        column = self.column(label)
+        if column.dtype == object and all(type(c) is str or is_missing(c) for c in column[:1]):
+            with suppress(TypeError):  # Not hashable, and so not text.
+                values = self.distinct(label).values
+                return types_of(values[~find_missing(values)]) <= {str}
+        return False
 
     def is_categorical(self, label: Any) -> bool:
         """Whether the frame itself declares the column to be categories."""
-        if not isinstance(self.source, nw.DataFrame) or self.column(label).dtype != object:
-            return False
-        return isinstance(self.source.get_column(label).dtype, nw.Categorical | nw.Enum)
+        frame = self._frame
+        return bool(frame and self.column(label).dtype == object and frame.is_categorical(label))
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
-        """A frame of only plain numbers, or only flags, as one array: quick however wide it is."""
-        if not isinstance(self.source, nw.DataFrame) or not self.names:
-            return None
-        native = self.source.to_native()
-        if self.names != self.source.columns:
-            frame: Any = self.source
-            places = {name: place for place, name in enumerate(frame.columns)}
-            native = frame[:, [places[name] for name in self.names]].to_native()
-        if nw.dependencies.is_pandas_dataframe(native):
-            dtypes = set(native.dtypes)
-            kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
-            is_plain = kinds == {"b"} or kinds <= set("iuf")
-        elif nw.dependencies.is_polars_dataframe(native):
-            dtype, *others = set(native.dtypes)
-            is_plain = not others and (dtype.is_float() or dtype.to_python() in (int, bool))
-            is_plain = is_plain and not any(native.null_count().row(0))
-        else:
-            return None
-        return np.asarray(native.to_numpy()) if is_plain else None
+        """A frame of only plain numbers, or only flags, as one array."""
+        return self._frame.numbers(self.names) if self._frame and self.names else None
 
     def to_array(self) -> np.ndarray:
-        """Rows by columns: numbers if the columns are all numbers, and else objects."""
+        """Rows by columns: numbers if the columns are all arrays of numbers, and else objects."""
+        return self._side_by_side(np.asarray)
+
+    def to_numbers(self) -> np.ndarray:
+        """As `to_array`, but Python's numbers become NumPy's too."""
+        return self._side_by_side(narrowed)
+
+    def _side_by_side(self, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if self.names is None:
-            return np.asarray(self.source)
+            return convert(self.source)
         if self.numbers is not None:
             return self.numbers
-        columns = [self.column(label) for label in self.labels]
+        columns = [convert(self.column(label)) for label in self.labels]
         if not columns:
             return np.empty((len(self), 0))
         if all(column.dtype.kind in "biuf" for column in columns):
             return np.array(columns).T
-        return np.array([object_array(list(column)) for column in columns]).T
+        return np.array([_objects(self.column(label)) for label in self.labels]).T
 
 
-def series_values(series: Any) -> np.ndarray:
-    dtype = series.dtype
-    if isinstance(dtype, nw.String):
-        return np.asarray(series.to_native(), object)
-    # With a null among them, integers would become floats and lose their low digits.
-    if dtype.is_float() or (
-        (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count()
-    ):
-        return np.asarray(series.to_numpy())
-    if dtype.is_temporal() and (values := series.to_numpy()).dtype.kind in "Mm":
-        return np.asarray(values)
-    return object_array(series.to_list())
+def _objects(column: np.ndarray) -> np.ndarray:
+    return column if column.dtype == object else object_array(list(column))
 
 
 def named_table(X: Any) -> Table | None:
@@ -156,21 +156,14 @@ def named_table(X: Any) -> Table | None:
     if isinstance(X, Table):
         return X
     if isinstance(X, list | tuple):
-        if not (X and isinstance(X[0], Mapping) and all(isinstance(row, Mapping) for row in X)):
+        if not (X and isinstance(X[0], Mapping) and are_all(X, Mapping)):
             return None
-        orders = set(map(tuple, X))
+        orders = key_orders(X)
         # If the dicts' keys differ, no one row may settle the order of the columns.
         names = list(X[0]) if len(orders) == 1 else sorted(set().union(*orders), key=repr)
         return Table(list(X), names)
-    if isinstance(X, np.ndarray):
-        return None
-    if nw.dependencies.is_polars_lazyframe(X):
-        raise TypeError("X is a lazy frame. Pass X.collect().")
-    try:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-    except nw.exceptions.DuplicateError as error:
-        raise ValueError(f"Two columns have the same name. Rename one. ({error})") from None
-    return Table(frame, list(frame.columns)) if isinstance(frame, nw.DataFrame) else None
+    frame = None if isinstance(X, np.ndarray) else frame_of(X)
+    return None if frame is None else Table(frame.native, frame.names)
 
 
 def as_table(X: Any) -> Table | None:
@@ -178,16 +171,33 @@ def as_table(X: Any) -> Table | None:
     if (table := named_table(X)) is not None:
         return table
     if isinstance(X, list | tuple):
-        if not X or not all(isinstance(row, ROW_TYPES) for row in X):
-            return None
-        if len(set(map(len, X))) > 1:
-            return None
-        cells = object_array([cell for row in X for cell in row])
-        return Table(cells.reshape(len(X), len(X[0])), None)
-    if getattr(X, "ndim", 2) == 2 and hasattr(X, "__array__"):
+        cells = _cells(X) if X and isinstance(X[0], ROW_TYPES) and are_all(X, ROW_TYPES) else None
+        return None if cells is None else Table(cells, None)
+    if getattr(X, "ndim", 2) == 2 and hasattr(X, "__array__") and not _is_flat(X):
         array = unmasked(X)
         return Table(array, None) if array.ndim == 2 else None
     return None
+
+
+def _cells(rows: Any) -> np.ndarray | None:
+    """None if the rows differ in length."""
+    first = rows[0]
+    if type(first) is np.ndarray and first.ndim == 1 and first.dtype.kind in "biuf":
+        form = first.dtype, first.shape
+        if types_of(rows) == {np.ndarray} and all((r.dtype, r.shape) == form for r in rows):
+            return np.concatenate(rows).reshape(len(rows), len(first))
+    if len(set(map(len, rows))) > 1:
+        return None
+    limits.require_room_for_copy(len(rows) * len(first), "values", 8)
+    cells: np.ndarray | None = cells_of_rows(rows, len(first))
+    return cells
+
+
+def _is_flat(X: Any) -> bool:
+    """Whether X is an array or a Series that is known to have one dimension."""
+    if nw.dependencies.is_polars_series(X):
+        return not X.dtype.is_nested()
+    return nw.dependencies.is_pandas_series(X) or (isinstance(X, np.ndarray) and X.ndim == 1)
 
 
 def unmasked(X: Any) -> np.ndarray:
@@ -199,7 +209,12 @@ def unmasked(X: Any) -> np.ndarray:
 
 def materialized(X: Any) -> Any:
     """X in a form that is cheap to read more than once."""
-    X = list(X) if isinstance(X, Iterator | KeysView | ValuesView) else X
+    X = limits.listed(X) if isinstance(X, Iterator | KeysView | ValuesView) else X
+    limits.check_input(X)
+    if _is_flat(X) and len(X) and isinstance(getattr(X, "iloc", X)[0], str):
+        return as_list(X, "strings")
+    if nw.dependencies.is_polars_series(X) and X.dtype == nw.dependencies.get_polars().List:
+        return polars_objects(X)
     table = named_table(X)
     return X if table is None else table
 
@@ -237,7 +252,10 @@ def as_list(X: Any, kind: str) -> list[Any]:
             )
         X = table.column(table.labels[0])
     to_list = next((m for m in ("tolist", "to_list", "to_pylist") if hasattr(X, m)), None)
-    return list(X if to_list is None else getattr(X, to_list)())
+    items = X if to_list is None else getattr(X, to_list)()
+    if isinstance(items, list):
+        return items
+    return list(items) if isinstance(items, tuple) else limits.listed(items)
 
 
 def check_width(found: int, expected: int) -> None:

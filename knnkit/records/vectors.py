@@ -7,13 +7,23 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 
+from knnkit import limits
 from knnkit._groups import number_rows
+from knnkit.records._cells import narrowed
 from knnkit.records.base import Records
-from knnkit.records.cells import NUMBER_TYPES, is_missing, place, show, unusable
+from knnkit.records.cells import (
+    NUMBER_TYPES,
+    are_all,
+    are_exact,
+    check_whole,
+    is_missing,
+    place,
+    show,
+    unusable,
+)
 from knnkit.records.sparse import SparseVectors
 from knnkit.records.tables import ROW_TYPES, Table, as_table, check_batch, check_width, unmasked
 
-EXACT_INTEGERS = 2**53
 BLOCK_VALUES = 1 << 16  # Copied, and then checked while they are still in the cache.
 
 
@@ -61,15 +71,13 @@ class Vectors(Records):
 
 def read_matrix(X: Any, copy: bool) -> np.ndarray:
     """Some of the wording here is what scikit-learn's estimator checks look for."""
-    array = _two_dimensional(X)
-    labels = (
-        X.labels
-        if isinstance(X, Table) and len(X.labels) == array.shape[1]
-        else range(array.shape[1])
-    )
+    X, array = _two_dimensional(X)
+    limits.check_length(array.shape[1], "columns")
+    labels = X.labels if isinstance(X, Table) else range(array.shape[1])
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass real and imaginary parts as columns.")
     if array.dtype.kind not in "biuf":
+        limits.require_room_for_copy(array.size, "values", 8)
         array = _from_objects(array, labels)
     if array.shape[1] == 0:
         raise ValueError(
@@ -78,30 +86,43 @@ def read_matrix(X: Any, copy: bool) -> np.ndarray:
         )
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     is_usable = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
-    values = array if is_usable and not copy else np.empty(array.shape, dtype)
+    if is_usable and not copy:
+        values = array
+    else:
+        limits.require_room_for_copy(array.size, "values", np.dtype(dtype).itemsize)
+        values = np.empty(array.shape, dtype)
     step = max(16, BLOCK_VALUES // array.shape[1])
+    has_large = False
     for start in range(0, len(array), step):
         block = values[start : start + step]
         if values is not array:
-            with np.errstate(over="ignore"):
-                block[...] = array[start : start + step]
-        if array.dtype.kind == "f":
+            _copy(array[start : start + step], block)
+        if (array.dtype.kind == "f" or array.itemsize == 8) and not are_exact(block):
             check_finite(block, labels, start)
-    if array.dtype.kind in "iu" and array.itemsize == 8:
-        _check_apart(array, values, labels)
+            has_large = True
+    if has_large and not (isinstance(X, np.ndarray) and X.dtype.kind == "f"):
+        check_apart(X, values)
     return values
 
 
-def _check_apart(whole: np.ndarray, rounded: np.ndarray, labels: Sequence[Hashable]) -> None:
-    """Refuse whole numbers that differ, but that float64 cannot tell apart."""
-    if whole.max(initial=0) <= EXACT_INTEGERS and whole.min(initial=0) >= -EXACT_INTEGERS:
+def _copy(source: np.ndarray, block: np.ndarray) -> None:
+    """Adding zero turns -0.0 into 0.0, so that equal rows have equal bytes and form one group."""
+    if source.dtype == block.dtype and source.flags.c_contiguous:
+        np.add(source, 0, out=block)
         return
-    for column, label in enumerate(labels):
-        if len(np.unique(rounded[:, column])) < len(np.unique(whole[:, column])):
-            raise ValueError(
-                f"Column {label!r} of X has whole numbers beyond 2**53 that float64 cannot tell "
-                "apart. Subtract one offset from the rows and the queries, or use a larger unit."
-            )
+    with np.errstate(over="ignore"):
+        block[...] = source
+    if source.dtype.kind == "f":
+        block += 0
+
+
+def check_apart(X: Any, rounded: np.ndarray) -> None:
+    """Refuse a table with whole numbers that differ, but are equal in its matrix of floats."""
+    table = as_table(X)
+    assert table is not None
+    for label, column in zip(table.labels, rounded.T, strict=True):
+        if not are_exact(column):
+            check_whole(table.column(label), f"Column {label!r} of X")
 
 
 def check_finite(values: np.ndarray, labels: Sequence[Hashable], first_row: int = 0) -> None:
@@ -111,35 +132,39 @@ def check_finite(values: np.ndarray, labels: Sequence[Hashable], first_row: int 
         raise unusable(values[row, column], first_row + row, labels[column])
 
 
-def _two_dimensional(X: Any) -> np.ndarray:
+def _two_dimensional(X: Any) -> tuple[Any, np.ndarray]:
+    """X as a table, an array or a list of rows that has its exact values; and X as a matrix."""
     check_batch(X)
     if issparse(X):
         raise TypeError("X is sparse, and this metric needs dense rows. Pass X.toarray().")
     if isinstance(X, Table):
-        cells = X.to_array()
+        cells = X.to_numbers()
         if cells.shape[1] != 1 or not len(cells) or not isinstance(cells[0, 0], ROW_TYPES):
-            return cells
+            return X, cells
         X = list(cells[:, 0])  # One column that holds whole vectors.
     if hasattr(X, "__array__"):
         array = unmasked(X)
         if array.ndim == 2:
-            return array
+            return array, narrowed(array)
         if array.ndim > 2:
             raise ValueError(
                 f"X has the shape {array.shape}, but vectors are rows by columns. "
                 "Reshape your data with X.reshape(len(X), -1)."
             )
         X = array
-    rows = list(X)
+    rows = X if isinstance(X, list) else limits.listed(X)
+    if not rows:
+        return np.empty((0, 1)), np.empty((0, 1))
+    table = as_table(rows) if isinstance(rows[0], list | tuple) else None
+    if table is not None and (array := table.to_numbers()).dtype != object:
+        return rows, array
     with suppress(ValueError):  # Rows of unequal length get their own message below.
         array = np.array(rows)
         if array.ndim == 2 and array.dtype.kind in "biufc":
-            return array
-    if not rows:
-        return np.empty((0, 1))
+            return (rows if are_all(rows, ROW_TYPES) else array), array
     if (table := as_table(rows)) is None:
         raise _not_rows(rows)
-    return table.to_array()
+    return rows, table.to_array()
 
 
 def _not_rows(rows: list[Any]) -> Exception:
@@ -168,7 +193,7 @@ def _not_rows(rows: list[Any]) -> Exception:
 
 def _from_objects(array: np.ndarray, labels: Sequence[Hashable]) -> np.ndarray:
     """NumPy alone would read the text "007" as 7, and None as NaN."""
-    if all(issubclass(found, NUMBER_TYPES) for found in set(map(type, array.flat))):
+    if are_all(array, NUMBER_TYPES):
         with suppress(OverflowError):
             return array.astype(np.float64)
     values = np.empty(array.shape)
