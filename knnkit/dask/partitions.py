@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from math import isnan
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from dask.base import is_dask_collection
 from dask.delayed import Delayed
