@@ -49,14 +49,15 @@ def settle(
     as_categories, labels = stand_in.read(choose, {}), list(stand_in.texts)
     if not labels:
         return as_categories
-    found = runner.compute(task(survey.some_strings, p, labels, stand_in.half) for p in parts)
-    varied = {}
-    for label, lists in zip(labels, zip(*found, strict=True), strict=True):
-        if len(strings := list(dict.fromkeys(chain(*lists)))) >= stand_in.half:
-            varied[label] = strings
+    found = runner.compute(task(survey.sample_strings, p, labels, stand_in.half) for p in parts)
+    varied, counts = {}, {}
+    for label, samples in zip(labels, zip(*found, strict=True), strict=True):
+        strings = list(dict.fromkeys(chain(*(each.strings for each in samples))))
+        if len(strings) >= stand_in.half:
+            varied[label], counts[label] = strings, [each.n_distinct for each in samples]
     if repr(stand_in.read(choose, varied).metric) == repr(as_categories.metric):
         return as_categories  # Counting the strings could change nothing.
-    free = _with_more_strings(runner, parts, list(varied), sum(s.n_rows for s in surveys) / 2)
+    free = _with_more_strings(runner, parts, counts, sum(s.n_rows for s in surveys) / 2)
     return stand_in.read(choose, {label: varied[label] for label in free})
 
 
@@ -125,15 +126,13 @@ def _with_cells(record: Any, cells: dict[Hashable, str]) -> Any:
 
 
 def _with_more_strings(
-    runner: Runner, parts: list[Delayed], labels: list[Hashable], limit: float
+    runner: Runner, parts: list[Delayed], counts: dict[Hashable, list[int]], limit: float
 ) -> list[Hashable]:
     """The columns with more distinct strings than the limit. Partitions' counts bound the whole."""
-    own = np.array(runner.compute(task(survey.count_own_strings, p, labels) for p in parts))
-    counts = own.max(axis=0)
-    doubtful = np.flatnonzero((counts <= limit) & (own.sum(axis=0) > limit))
-    if len(doubtful):
-        counts[doubtful] = _count_distinct(runner, parts, [labels[i] for i in doubtful])
-    return [label for label, n_distinct in zip(labels, counts, strict=True) if n_distinct > limit]
+    at_least = {label: max(own) for label, own in counts.items()}
+    if doubtful := [label for label, own in counts.items() if max(own) <= limit < sum(own)]:
+        at_least.update(zip(doubtful, _count_distinct(runner, parts, doubtful), strict=True))
+    return [label for label, n_distinct in at_least.items() if n_distinct > limit]
 
 
 def _count_distinct(runner: Runner, parts: list[Delayed], labels: list[Hashable]) -> list[int]:

@@ -32,6 +32,13 @@ class Texts(NamedTuple):
     examples: dict[int, str]  # The shortest and the longest, by their lengths.
 
 
+class Sample(NamedTuple):
+    """The number of distinct strings in one column, and the first of them."""
+
+    n_distinct: int
+    strings: list[str]
+
+
 class Survey(NamedTuple):
     """`examples` are the first records to show each trait, and `rows` their places."""
 
@@ -79,24 +86,15 @@ def columns_of(X: Any) -> dict[Hashable, Column]:
     return {WHOLE: Column(every_row, object_array(records))}
 
 
-def some_strings(X: Any, labels: list[Hashable], enough: int) -> list[list[str]]:
-    """The first distinct strings of each column: `enough` or a few more, if it has them."""
-    found: list[dict[str, None]] = [{} for _ in labels]
-    for distinct, strings in zip(found, _strings(X, labels), strict=True):
-        while len(distinct) < enough and (some := dict.fromkeys(islice(strings, enough))):
-            distinct |= some
-    return [list(distinct) for distinct in found]
-
-
-def count_own_strings(X: Any, labels: list[Hashable]) -> list[int]:
-    return [len(set(strings)) for strings in _strings(X, labels)]
+def sample_strings(X: Any, labels: list[Hashable], enough: int) -> list[Sample]:
+    return [Sample(len(strings), strings[:enough]) for strings in _distinct_strings(X, labels)]
 
 
 def scatter_strings(X: Any, labels: list[Hashable], n_piles: int) -> list[list[list[str]]]:
     """For each pile, each column's distinct strings. Equal strings go to one pile everywhere."""
     piles: list[list[list[str]]] = [[[] for _ in labels] for _ in range(n_piles)]
-    for column, strings in enumerate(_strings(X, labels)):
-        for string in set(strings):  # Python's own hash differs between processes.
+    for column, strings in enumerate(_distinct_strings(X, labels)):
+        for string in strings:  # Python's own hash differs between processes.
             piles[crc32(string.encode(errors="surrogatepass")) % n_piles][column].append(string)
     return piles
 
@@ -106,11 +104,12 @@ def count_strings(*piles: list[list[str]]) -> list[int]:
     return [len(set[str]().union(*lists)) for lists in zip(*piles, strict=True)]
 
 
-def _strings(X: Any, labels: list[Hashable]) -> Iterator[Iterator[str]]:
+def _distinct_strings(X: Any, labels: list[Hashable]) -> Iterator[list[str]]:
+    """The columns hold only strings and missing values."""
     columns = columns_of(X)
     for label in labels:
-        cells = columns[label].cells if label in columns else ()
-        yield (cell for cell in cells if isinstance(cell, str))
+        cells = columns[label].cells if label in columns else object_array([])
+        yield list(dict.fromkeys(cells[~find_missing(cells)].tolist()))
 
 
 def _texts(strings: list[str]) -> Texts:
