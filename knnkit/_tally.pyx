@@ -150,17 +150,28 @@ def weighted_medians(offsets, values, weights):
     return medians
 
 
+cdef struct Sum:
+    double value
+    double lost
+
+
+cdef inline void add(Sum* total, double term) noexcept nogil:
+    """Kahan's way, so that a long sum stays well inside the tolerance."""
+    cdef double owed = term - total.lost, value = total.value + owed
+    total.value, total.lost = value, (value - total.value) - owed
+
+
 cdef double middle(
     const double* value, const Py_ssize_t* place, const double* weight, Py_ssize_t count
 ) noexcept nogil:
-    cdef long double half = 0, below = 0  # Long sums must stay well inside the tolerance.
+    cdef Sum half = Sum(0, 0), below = Sum(0, 0)
     cdef Py_ssize_t i
     for i in range(count):
-        half += weight[place[i]] / 2
+        add(&half, weight[place[i]] / 2)
     for i in range(count - 1):
-        below += weight[place[i]]
-        if below >= half * (1 - TOLERANCE):
-            if below <= half * (1 + TOLERANCE) and value[i + 1] != value[i]:
+        add(&below, weight[place[i]])
+        if below.value >= half.value * (1 - TOLERANCE):
+            if below.value <= half.value * (1 + TOLERANCE) and value[i + 1] != value[i]:
                 return value[i] / 2 + value[i + 1] / 2
             return value[i]
     return value[count - 1]

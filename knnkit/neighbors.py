@@ -1,11 +1,13 @@
 """The estimator."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
@@ -200,14 +202,15 @@ class Neighbors(CarriesMetrics, BaseEstimator):
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> csr_matrix:
+    ) -> csr_matrix | csr_array:
         """A sparse matrix of records by stored rows: ones, or with mode="distance" distances."""
         parameters.check(mode=mode)
         distances, indices = self.kneighbors(X, n_neighbors)
         room.require_room_for_graph(indices.size)
         values = distances.ravel() if mode == "distance" else np.ones(indices.size)
         offsets = np.arange(len(indices) + 1) * indices.shape[1]
-        return csr_matrix((values, indices.ravel(), offsets), (len(indices), self.n_samples_fit_))
+        kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        return kind((values, indices.ravel(), offsets), (len(indices), self.n_samples_fit_))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file for `knnkit.load`, which holds no code and no pickle.
@@ -258,6 +261,9 @@ class Neighbors(CarriesMetrics, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        with suppress(TypeError, ValueError):  # `fit` reports a mistake.
+            kinds = () if auto.is_auto(self.metric) else make_metric(self.metric).kinds
+            tags.input_tags.allow_nan = "mixed" in kinds or "categories" in kinds
         tags.target_tags.multi_output = True
         strategy = find_strategy(self.strategy)
         if strategy is None or strategy.classifies:

@@ -11,6 +11,7 @@ from knnkit import ragged
 from knnkit._core import MAX_ROWS, Index, Scorer
 from knnkit.groups import Groups, find_groups
 from knnkit.hits import HIT_BUDGET, Hits
+from knnkit.learnt import fitter
 from knnkit.metric import Metric
 from knnkit.records import Records
 from knnkit.search import Job, Search, Wanted
@@ -35,7 +36,8 @@ class Store:
 
     def __init__(self, metric: Metric, records: Records, y: np.ndarray | None = None) -> None:
         self._hold(metric, *_grouped(metric, records))
-        metric.fit(records if self.encoded is self.records else self.every_row(self.encoded), y)
+        if fit := fitter(metric):
+            fit(records if self.encoded is self.records else self.every_row(self.encoded), y)
 
     @classmethod
     def of_groups(cls, metric: Metric, records: Records, groups: Groups | None) -> Self:

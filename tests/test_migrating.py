@@ -46,9 +46,10 @@ def test_metrics_whose_conventions_differ():
     a, b, zero = [0, 2, 1, 1], [0, 2, 1, 0], [0, 0]
     assert pairwise_distances([a], [b], "hamming") == distance(a, b, "hamming(normalize=True)")
     assert distance(a, b, "hamming") == 1
-    assert pairwise_distances([a], [b], "jaccard") == pytest.approx(1 / 3)
+    rows = np.array([a]), np.array([b])
+    assert pairwise_distances(*rows, "jaccard") == pytest.approx(1 / 3)
     with pytest.raises(ValueError, match="sets"):
-        pairwise(np.array([a]), np.array([b]), "jaccard")
+        pairwise(*rows, "jaccard")
     assert pairwise_distances([zero], [zero], "cosine") == 1
     assert distance(zero, zero, "cosine") == 0
 

@@ -179,3 +179,9 @@ def test_no_queries_give_empty_results(strategy):
     assert model.predict(np.empty((0, 1))).shape == (0,)
     assert model.kneighbors([])[1].shape == (0, 2)
     assert model.radius_neighbors([], 1)[1].shape == (0,)
+
+
+def test_a_million_equal_weights_split_exactly_in_half():
+    y = np.arange(1_000_000)
+    model = Neighbors(n_neighbors=100_000, strategy="median").fit(np.zeros((len(y), 1)), y)
+    assert model.predict([[0]]) == np.median(y)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import MAKERS, towns
 from sklearn.base import is_classifier, is_regressor
+from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
@@ -94,3 +95,11 @@ def test_a_model_shows_itself_in_a_notebook(kind, y):
     assert "Neighbors" in model._repr_html_()
     make = next(iter(MAKERS[kind].values()))
     assert "Neighbors" in model.fit(make(np.random.default_rng(0), 20), y)._repr_html_()
+
+
+@pytest.mark.parametrize("metric", ["gower", "hamming"])
+def test_a_selector_passes_missing_values_to_a_metric_that_takes_them(metric):
+    y = np.arange(30) % 2
+    X = np.column_stack([np.where(np.arange(30) % 7, 1, np.nan), y])
+    selector = SequentialFeatureSelector(Neighbors(metric), n_features_to_select=1, cv=2)
+    assert selector.fit(X, y).get_support().tolist() == [False, True]

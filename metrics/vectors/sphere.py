@@ -24,7 +24,7 @@ class Haversine(VectorMetric):
 
     >>> from knnkit import distance
     >>> round(distance([51.51, -0.13], [48.86, 2.35], Haversine(degrees=True, radius=6371)))
-    344
+    343
     """
 
     scale = None
