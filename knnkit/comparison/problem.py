@@ -10,7 +10,7 @@ from knnkit import parameters
 from knnkit.records.cells import FLOAT_TYPES, show
 from knnkit.records.tables import Table, as_list, as_table, check_batch, named_table
 from knnkit.strategies import BY_NAME, Strategy, find_strategy
-from knnkit.targets import read_columns, read_target, stack_columns
+from knnkit.targets import join_columns, read_columns, read_target, stack_columns
 
 
 class Problem:
@@ -27,7 +27,7 @@ class Problem:
         self.queries = None
         if test is not None:
             self.queries, answers = _read_test(test, len(columns))
-            columns = [_joined_column(*pair) for pair in zip(columns, answers, strict=True)]
+            columns = [join_columns(pair) for pair in zip(columns, answers, strict=True)]
         found = find_strategy(self.strategy)
         assert found is not None
         self.classifies = found.classifies
@@ -60,7 +60,7 @@ class Problem:
             return as_list(X, "records") + as_list(queries, "records")
         labels = ours.labels if ours.names and theirs.names else theirs.labels
         columns = {
-            label: _joined_column(ours.column(label), theirs.column(other))
+            label: join_columns([ours.column(label), theirs.column(other)])
             for label, other in zip(ours.labels, labels, strict=True)
         }
         return Table(columns, ours.labels)
@@ -92,13 +92,6 @@ def _read_test(test: Any, n_columns: int) -> tuple[Any, list[np.ndarray]]:
             f"least one query, and {n_columns} columns as y has."
         )
     return queries, answers
-
-
-def _joined_column(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    kinds = {first.dtype.kind, second.dtype.kind}
-    return np.concatenate(
-        [first, second], dtype=None if len(kinds) == 1 or kinds <= set("iuf") else object
-    )
 
 
 def _owned(X: Any) -> Any:
