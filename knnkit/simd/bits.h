@@ -6,6 +6,9 @@
 
 enum { U64_LANES = VECTOR_BYTES / 8 };
 
+/* What carries out of adding a and b to a bit, given the bit c that results. */
+DEFINE_LOGIC(u64v_carry, (a & b) | ((a ^ b) & ~c))
+
 /* The number of set bits in each lane. */
 PRIMITIVE u64v u64v_count_bits(u64v a) {
 #if defined(__AVX512VPOPCNTDQ__)

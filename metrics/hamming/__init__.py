@@ -6,6 +6,9 @@ import numpy as np
 
 from knnkit._core import Index, Scorer
 from knnkit.metric import Metric
+from knnkit.metrics.hamming.flags import Flags
+from knnkit.metrics.hamming.letters import INDEX, Letters
+from knnkit.metrics.overlaps.postings import Postings
 from knnkit.records import Records, Strings
 from knnkit.records.categories import Categories, read_positions
 from knnkit.registry import register_metric
@@ -35,24 +38,31 @@ class Hamming(Metric):
     def read(self, X: Any) -> Records:
         return read_positions(X)
 
-    def encode(self, records: Any, stored: Any = None) -> Strings:
-        """A row of categories is the string of their codes."""
+    def encode(self, records: Any, stored: Any = None) -> Strings | Flags:
+        """A row of categories is the string of their codes, or bits if those are all 0 or 1."""
         if isinstance(records, Strings):
             return records
+        if Flags.suit(records) if stored is None else isinstance(stored, Flags):
+            return Flags.of(records, stored is None)
         return Strings(records.codes.ravel(), np.arange(len(records) + 1) * records.n_columns)
 
-    def scorer(self, queries: Strings, rows: Strings) -> Scorer:
-        return kernel(f"{__name__}._scorer").HammingScorer(queries, rows, self.normalize)
+    def scorer(self, queries: Any, rows: Strings | Flags) -> Scorer:
+        scorers = kernel(f"{__name__}._scorers")
+        scorer = scorers.FlagScorer if isinstance(rows, Flags) else scorers.LetterScorer
+        return scorer(queries, rows, self.normalize)
 
-    def index(self, rows: Strings, algorithm: str) -> Index:
+    def index(self, rows: Strings | Flags, algorithm: str) -> Index:
         if algorithm == "brute":
             return Index(len(rows), 5 * len(rows) + rows.nbytes / 16)
-        return kernel(f"{__name__}._bitmaps").Bitmaps(rows, self.normalize)
+        if isinstance(rows, Strings):
+            return Letters(rows, self.normalize)
+        divisor = len(rows.vocabulary) if self.normalize else 1
+        return kernel(INDEX).DifferenceIndex(Postings.of_sets(rows), divisor, True)
 
     def as_field(self) -> Metric:
         return _EqualOrNot(normalize=True)
 
-    def span(self, rows: Strings) -> float:
+    def span(self, rows: Strings | Flags) -> float:
         return 1
 
 

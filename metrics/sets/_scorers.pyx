@@ -19,31 +19,40 @@ cdef class SetScorer(Scorer):
     """Marks the query's items with a bit each. Rows are lists of codes, or else bits too."""
 
     cdef object owners
-    cdef const int32_t* query_codes
-    cdef const Py_ssize_t* query_starts
+    cdef void* queries
+    cdef const Py_ssize_t* query_starts  # NULL if the queries are bits, and so their own marks.
     cdef const int32_t* query
-    cdef Py_ssize_t query_size
+    cdef Py_ssize_t prepared, query_size
     cdef const void* members
     cdef const Py_ssize_t* starts  # NULL if the rows are bits.
     cdef Py_ssize_t n_items, n_words
     cdef uint64_t* marks
 
     def __init__(self, queries, rows):
-        queries = queries.listed
         self.n_items = len(rows.vocabulary)
         self.n_words = (self.n_items + 63) // 64
         marks = np.zeros(self.n_words, np.uint64)
         self.owners = queries, rows, marks
-        self.query_codes = <int32_t*>address(queries.members)
+        self.queries = address(queries.members)
         self.query_starts = <Py_ssize_t*>address(queries.offsets)
         self.members, self.starts = address(rows.members), <Py_ssize_t*>address(rows.offsets)
-        self.marks = <uint64_t*>address(marks)
+        self.marks, self.prepared = <uint64_t*>address(marks), -1
 
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
-        self.flip_marks()
-        self.query = self.query_codes + self.query_starts[query]
-        self.query_size = self.query_starts[query + 1] - self.query_starts[query]
-        self.flip_marks()
+        cdef Py_ssize_t i, size = 0
+        if query == self.prepared:
+            return 0
+        self.prepared = query
+        if self.query_starts:
+            self.flip_marks()
+            self.query = <int32_t*>self.queries + self.query_starts[query]
+            self.query_size = self.query_starts[query + 1] - self.query_starts[query]
+            self.flip_marks()
+        else:
+            self.marks = <uint64_t*>self.queries + query * self.n_words
+            for i in range(self.n_words):
+                size += count_bits(self.marks[i])
+            self.query_size = size
         return 0
 
     cdef void flip_marks(self) noexcept nogil:
@@ -112,12 +121,14 @@ cdef class TfidfScorer(SetScorer):
     cdef uint128 query_weight
 
     def __init__(self, queries, rows, weights):
-        super().__init__(queries, rows)
+        super().__init__(queries.listed, rows)
         if len(weights) != self.n_items + 1:
             raise ValueError("The metric was fitted on other rows. Fit it on these.")
         self.weights_owner, self.weights = weights, <uint64_t*>address(weights)
 
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
+        if query == self.prepared:
+            return 0
         SetScorer.prepare(self, query)
         self.query_weight = 0
         cdef int32_t code

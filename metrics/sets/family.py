@@ -9,9 +9,9 @@ from scipy.sparse import issparse
 from knnkit._core import Index, Scorer
 from knnkit.auto import SENTENCE_LENGTH
 from knnkit.metric import Metric
+from knnkit.metrics.overlaps.postings import Postings
 from knnkit.metrics.sets import rarity
 from knnkit.metrics.sets._grams import cut
-from knnkit.metrics.sets.postings import Postings
 from knnkit.records import Records, Sets, Strings
 from knnkit.records.cells import is_missing
 from knnkit.records.tables import as_list, check_batch, named_table
@@ -20,7 +20,7 @@ from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
 SCORERS = "knnkit.metrics.sets._scorers"
-OVERLAPS = "knnkit.metrics.sets._overlaps"
+OVERLAPS = "knnkit.metrics.overlaps._index"
 
 LONGEST_NGRAM = 100
 FEWEST_INDEXED_ROWS = 64
@@ -63,7 +63,7 @@ class SetMetric(Metric):
 
     def encode(self, records: Any, stored: Any = None) -> Sets:
         if isinstance(records, Sets):
-            return records if stored is None else records.listed
+            return records
         codes, offsets, grams = cut(records, *self._gram_sizes(), self.words, self.ignore_case)
         if stored is None:
             return Sets(codes, offsets, grams)
@@ -90,7 +90,7 @@ class CountRatio(SetMetric):
         return kernel(SCORERS).CountScorer(queries, rows, self.shared_weight)
 
     def _inverted_index(self, rows: Sets) -> Index:
-        return kernel(OVERLAPS).CountIndex(Postings(rows), self.shared_weight)
+        return kernel(OVERLAPS).CountIndex(Postings.of_sets(rows), self.shared_weight)
 
 
 @register_metric("jaccard", aliases=["tanimoto"])
@@ -148,7 +148,7 @@ class Tfidf(SetMetric):
         return kernel(SCORERS).TfidfScorer(queries, rows, self.squared_weights_)
 
     def _inverted_index(self, rows: Sets) -> Index:
-        return kernel(OVERLAPS).CosineIndex(Postings(rows, self.squared_weights_))
+        return kernel(OVERLAPS).CosineIndex(Postings.of_sets(rows, self.squared_weights_))
 
 
 def _is_text(X: Any) -> bool:

@@ -1,15 +1,26 @@
-"""Exact Hamming distances between packed strings."""
+"""Exact Hamming distances between packed strings, and between rows of bits."""
 
 cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 
-from knnkit._core cimport Scorer, row_t
+from knnkit._core cimport Scorer, address, row_t
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
-from knnkit.simd.integers cimport VECTOR_BYTES, count_bits, u8v_load, u8v_unequal_bits
+from knnkit.simd.bits cimport U64_LANES, u64v_count_bits, u64v_sum
+from knnkit.simd.integers cimport (
+    VECTOR_BYTES,
+    count_bits,
+    u8v_load,
+    u8v_unequal_bits,
+    u64v,
+    u64v_load,
+    u64v_splat,
+)
+
+import numpy as np
 
 
 @cython.final
-cdef class HammingScorer(Scorer):
+cdef class LetterScorer(Scorer):
     cdef object owners
     cdef Packed queries, rows
     cdef const uint8_t* queries_end
@@ -57,3 +68,45 @@ cdef class HammingScorer(Scorer):
         for i in range(length):
             count += letter_at(self.query, i) != letter_at(row, i)
         return count
+
+
+@cython.final
+cdef class FlagScorer(Scorer):
+    cdef object owners
+    cdef const uint64_t* queries
+    cdef const uint64_t* others
+    cdef const uint64_t* rows
+    cdef Py_ssize_t n_words, query
+    cdef double divisor
+
+    def __init__(self, queries, rows, bint normalize):
+        others = np.zeros_like(queries.members) if queries.others is None else queries.others
+        self.owners = queries, others, rows
+        self.queries, self.others = <uint64_t*>address(queries.members), <uint64_t*>address(others)
+        self.rows, self.n_words = <uint64_t*>address(rows.members), rows.members.shape[1]
+        self.divisor = len(rows.vocabulary) if normalize else 1
+
+    cdef int prepare(self, Py_ssize_t query) except -1 nogil:
+        self.query = query
+        return 0
+
+    cdef int score(
+        self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
+    ) except -1 nogil:
+        cdef Py_ssize_t n = self.n_words, whole = n - n % U64_LANES, total, i, j
+        cdef const uint64_t* query = self.queries + self.query * n
+        cdef const uint64_t* others = self.others + self.query * n
+        cdef const uint64_t* row
+        cdef u64v totals
+        for i in range(count):
+            row, totals, j = self.rows + rows[i] * n, u64v_splat(0), 0
+            while j < whole:
+                totals += u64v_count_bits(
+                    u64v_load(query + j) ^ u64v_load(row + j) | u64v_load(others + j)
+                )
+                j += U64_LANES
+            total = u64v_sum(totals) if whole else 0
+            for j in range(whole, n):
+                total += count_bits(query[j] ^ row[j] | others[j])
+            distances[i] = total / self.divisor
+        return 0

@@ -1,0 +1,70 @@
+"""Hamming on flags and on categories, against a plain comparison of the cells."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from knnkit import Neighbors, pairwise, simd
+from knnkit.search import Wanted
+
+
+def cells(n_rows, n_columns, n_values):
+    return np.random.default_rng(0).integers(n_values, size=(n_rows, n_columns))
+
+
+def flags(n_rows, n_columns, densities):
+    rng = np.random.default_rng(0)
+    return rng.random((n_rows, n_columns)) < rng.choice(densities, (n_rows, 1))
+
+
+TABLES = {
+    "short hashes": flags(2300, 13, [0.5]),
+    "long hashes": flags(1300, 1100, [0.5]),
+    "uneven flags": flags(2300, 300, [0, 0.01, 0.1, 0.9, 1]),
+    "few values": cells(1300, 150, 3),
+    "some values": cells(2300, 9, 30),
+    "many values": cells(2300, 6, 400),
+    "identifiers": cells(2300, 3, 10**6),
+}
+
+
+def differences(queries, rows):
+    return np.array([(rows != query).sum(axis=1) for query in queries], float)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("name", TABLES)
+def test_search_equals_a_plain_sort(name, normalize, monkeypatch, eager_threads):
+    rows, queries = TABLES[name][20:], TABLES[name][:23]
+    matrix = differences(queries, rows) / (rows.shape[1] if normalize else 1)
+    order = matrix.argsort(kind="stable")
+    radius = np.median(np.sort(matrix)[:, 3])
+    for level in simd.supported:
+        monkeypatch.setattr(simd, "level", level)
+        model = Neighbors(f"hamming(normalize={normalize})", n_jobs=2).fit(rows)
+        assert_array_equal(pairwise(queries, rows, model.metric), matrix)
+        for n_queries, k in (23, 1), (23, 40), (2, 5):
+            distances, found = model.kneighbors(queries[:n_queries], k)
+            assert_array_equal(found, order[:n_queries, :k])
+            assert_array_equal(distances, np.sort(matrix)[:n_queries, :k])
+        for found, line in zip(model.radius_neighbors(queries, radius)[1], matrix, strict=True):
+            assert_array_equal(np.sort(found), np.flatnonzero(line <= radius))
+
+
+@pytest.mark.parametrize("other", [2, 300, 0.5, np.nan])
+def test_a_value_that_is_no_flag_differs_from_both(other):
+    rows = flags(600, 70, [0.5])
+    queries = np.where(flags(9, 70, [0, 0.1, 1]), other, rows[-9:])
+    expected = differences(queries, rows)
+    assert_array_equal(pairwise(queries, rows, "hamming"), expected)
+    found = Neighbors("hamming").fit(rows).kneighbors(queries)[0]
+    assert_array_equal(found, np.sort(expected)[:, :5])
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_index_scores_few_rows(name):
+    rows, queries = TABLES[name][20:], TABLES[name][:20]
+    model = Neighbors("hamming").fit(rows)
+    search = model._store.plan(model._request(queries, Wanted(5)))
+    search.run(lambda batch, hits: None)
+    assert search.n_scored < 0.1 * len(rows) * len(queries)
