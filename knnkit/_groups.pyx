@@ -16,8 +16,12 @@ cdef extern from * nogil:
 cdef enum:
     N_RECENT = 1024
     BLOCK = 32  # Rows whose slots are fetched from memory together.
+    N_SALTS = 128
     FIRST_SLOTS = 4096
     LONG = 0xFF  # The top byte of the tag of a key of eight bytes or more.
+
+cdef uint64_t salts[N_SALTS]
+salts[:] = [mix(mix(i + 1)) for i in range(N_SALTS)]
 
 cdef struct Rows:
     const uint8_t* base
@@ -186,10 +190,22 @@ cdef inline uint64_t tag_of(const Rows* rows, Py_ssize_t row) noexcept nogil:
             for i in range(key.size):
                 word |= <uint64_t>key.data[i] << 8 * i
         return word | state << 56
-    for i in range((key.size - 1) // 8):
-        state += mix(mix(word_at(key.data + 8 * i)) + i)  # A sum, so that no word waits.
+    cdef Py_ssize_t done = 0, n_words = (key.size - 1) // 8
+    while done < n_words:
+        state = mix(state + hash_words(key.data + 8 * done, min(N_SALTS, n_words - done)))
+        done += N_SALTS
     state = mix(state + mix(word_at(key.data + key.size - 8)))
     return state | <uint64_t>LONG << 56
+
+
+cdef inline uint64_t hash_words(const uint8_t* data, Py_ssize_t count) noexcept nogil:
+    """The NH hash: a sum of products of salted halves, which compilers vectorise."""
+    cdef uint64_t total = 0, word
+    cdef Py_ssize_t i
+    for i in range(count):
+        word = word_at(data + 8 * i) + salts[i]
+        total += (word & 0xFFFFFFFFU) * (word >> 32)
+    return total
 
 
 cdef inline uint64_t word_at(const uint8_t* data) noexcept nogil:

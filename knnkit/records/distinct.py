@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from knnkit._groups import number_objects, number_rows

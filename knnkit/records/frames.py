@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from knnkit.records.cells import object_array
@@ -119,8 +119,7 @@ class PolarsFrame(Frame):
 
 def frame_of(X: Any) -> Frame | None:
     """None unless X is a data frame whose rows are in memory."""
-    if isinstance(X, nw.DataFrame):
-        X = X.to_native()
+    X = nw.to_native(X, pass_through=True)
     if nw.dependencies.is_pandas_dataframe(X):
         if not X.columns.is_unique:
             raise _repeated_name(X.columns[X.columns.duplicated()][0])

@@ -15,8 +15,8 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
+from narwhals.stable.v2 import dependencies
 from scipy.sparse import issparse
 
 from knnkit import limits
@@ -153,6 +153,8 @@ def _objects(column: np.ndarray) -> np.ndarray:
 
 def named_table(X: Any) -> Table | None:
     """X as a table, if it is a data frame or a list of dicts."""
+    if isinstance(X, np.ndarray):
+        return None
     if isinstance(X, Table):
         return X
     if isinstance(X, list | tuple):
@@ -162,7 +164,7 @@ def named_table(X: Any) -> Table | None:
         # If the dicts' keys differ, no one row may settle the order of the columns.
         names = list(X[0]) if len(orders) == 1 else sorted(set().union(*orders), key=repr)
         return Table(list(X), names)
-    frame = None if isinstance(X, np.ndarray) else frame_of(X)
+    frame = frame_of(X)
     return None if frame is None else Table(frame.native, frame.names)
 
 
@@ -195,9 +197,9 @@ def _cells(rows: Any) -> np.ndarray | None:
 
 def _is_flat(X: Any) -> bool:
     """Whether X is an array or a Series that is known to have one dimension."""
-    if nw.dependencies.is_polars_series(X):
+    if dependencies.is_polars_series(X):
         return not X.dtype.is_nested()
-    return nw.dependencies.is_pandas_series(X) or (isinstance(X, np.ndarray) and X.ndim == 1)
+    return dependencies.is_pandas_series(X) or (isinstance(X, np.ndarray) and X.ndim == 1)
 
 
 def unmasked(X: Any) -> np.ndarray:
@@ -209,11 +211,14 @@ def unmasked(X: Any) -> np.ndarray:
 
 def materialized(X: Any) -> Any:
     """X in a form that is cheap to read more than once."""
-    X = limits.listed(X) if isinstance(X, Iterator | KeysView | ValuesView) else X
+    if type(X) is np.ndarray and X.ndim == 2:
+        limits.check_input(X)
+        return X
+    X = limits.listed(X) if isinstance(X, (Iterator, KeysView, ValuesView)) else X
     limits.check_input(X)
     if _is_flat(X) and len(X) and isinstance(getattr(X, "iloc", X)[0], str):
         return as_list(X, "strings")
-    if nw.dependencies.is_polars_series(X) and X.dtype == nw.dependencies.get_polars().List:
+    if dependencies.is_polars_series(X) and X.dtype == dependencies.get_polars().List:
         return polars_objects(X)
     table = named_table(X)
     return X if table is None else table

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from knnkit import limits
 from knnkit._groups import number_rows
 from knnkit.records._cells import narrowed
+from knnkit.records._vectors import copy_small
 from knnkit.records.base import Records
 from knnkit.records.cells import (
     NUMBER_TYPES,
@@ -38,7 +39,9 @@ class Vectors(Records):
         return cls(read_matrix(X, copy=True))
 
     def _read_queries(self, X: Any) -> Records:
-        if issparse(X):  # The metric makes them dense a batch at a time.
+        if type(X) is not np.ndarray and issparse(
+            X
+        ):  # The metric makes them dense a batch at a time.
             queries = SparseVectors.read(X)
             check_width(queries.width, self.n_columns)
             return queries
@@ -87,33 +90,26 @@ def read_matrix(X: Any, copy: bool) -> np.ndarray:
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     is_usable = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
     if is_usable and not copy:
-        values = array
+        values, are_small = array, copy_small(array, None)
     else:
         limits.require_room_for_copy(array.size, "values", np.dtype(dtype).itemsize)
         values = np.empty(array.shape, dtype)
-    step = max(16, BLOCK_VALUES // array.shape[1])
-    has_large = False
-    for start in range(0, len(array), step):
-        block = values[start : start + step]
-        if values is not array:
-            _copy(array[start : start + step], block)
-        if (array.dtype.kind == "f" or array.itemsize == 8) and not are_exact(block):
-            check_finite(block, labels, start)
-            has_large = True
-    if has_large and not (isinstance(X, np.ndarray) and X.dtype.kind == "f"):
+        are_small = copy_small(array, values) if is_usable else _convert(array, values)
+    if not are_small:
+        check_finite(values, labels)
         check_apart(X, values)
     return values
 
 
-def _copy(source: np.ndarray, block: np.ndarray) -> None:
-    """Adding zero turns -0.0 into 0.0, so that equal rows have equal bytes and form one group."""
-    if source.dtype == block.dtype and source.flags.c_contiguous:
-        np.add(source, 0, out=block)
-        return
-    with np.errstate(over="ignore"):
-        block[...] = source
-    if source.dtype.kind == "f":
-        block += 0
+def _convert(array: np.ndarray, values: np.ndarray) -> bool:
+    """As `copy_small`, from any type and layout."""
+    are_small, step = True, max(16, BLOCK_VALUES // array.shape[1])
+    for start in range(0, len(array), step):
+        block = values[start : start + step]
+        with np.errstate(over="ignore"):
+            block[...] = array[start : start + step]
+        are_small &= copy_small(block, block)
+    return are_small
 
 
 def check_apart(X: Any, rounded: np.ndarray) -> None:
@@ -125,15 +121,17 @@ def check_apart(X: Any, rounded: np.ndarray) -> None:
             check_whole(table.column(label), f"Column {label!r} of X")
 
 
-def check_finite(values: np.ndarray, labels: Sequence[Hashable], first_row: int = 0) -> None:
+def check_finite(values: np.ndarray, labels: Sequence[Hashable]) -> None:
     finite = np.isfinite(values)
     if not finite.all():
         row, column = np.argwhere(~finite)[0].tolist()
-        raise unusable(values[row, column], first_row + row, labels[column])
+        raise unusable(values[row, column], row, labels[column])
 
 
 def _two_dimensional(X: Any) -> tuple[Any, np.ndarray]:
     """X as a table, an array or a list of rows that has its exact values; and X as a matrix."""
+    if type(X) is np.ndarray and X.ndim == 2:
+        return X, narrowed(X)
     check_batch(X)
     if issparse(X):
         raise TypeError("X is sparse, and this metric needs dense rows. Pass X.toarray().")
