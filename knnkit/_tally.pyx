@@ -70,22 +70,49 @@ cdef struct Total:
     double nearest
 
 
-def count_votes(neighbors, Py_ssize_t n_classes, probabilities):
+def checked(neighbors, target_type):
+    """The arrays, safe to read. A user's strategy may pass its own on to a built-in one."""
+    offsets = np.ascontiguousarray(neighbors.offsets, np.intp)
+    targets = np.asarray(neighbors.targets).astype(target_type, "C", "same_kind", copy=False)
+    weights = np.ascontiguousarray(neighbors.weights, np.float64)
+    seats = np.ascontiguousarray(neighbors.seats, np.float64)
+    distances = np.ascontiguousarray(neighbors.distances, np.float64)
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+    cdef Py_ssize_t n_queries = offsets.size - 1, query
+    cdef bint is_valid = n_queries >= 0 and starts[0] == 0
+    for query in range(n_queries):
+        is_valid &= starts[query] < starts[query + 1]
+    if not is_valid or not (
+        (starts[n_queries],) == targets.shape == weights.shape == seats.shape == distances.shape
+    ):
+        raise ValueError(
+            "These neighbourhoods are not valid. Give each query at least one entry, and each "
+            "entry a target, a weight, seats and a distance."
+        )
+    return offsets, targets, weights, seats, distances
+
+
+def count_votes(neighbors, probabilities=None):
     """Each query's winning class. A zeroed matrix given as `probabilities` is filled in too."""
-    cdef Py_ssize_t n_queries = len(neighbors)
+    offsets, targets, weights, seats, distances = checked(neighbors, np.intp)
+    cdef const Py_ssize_t* target = <Py_ssize_t*>address(targets)
+    cdef Py_ssize_t n_queries = offsets.size - 1, least = 0, most = -1, query, i, n_voted
+    for i in range(<Py_ssize_t>len(targets)):
+        least, most = min(least, target[i]), max(most, target[i])
+    cdef Py_ssize_t n_classes = most + 1 if probabilities is None else probabilities.shape[1]
+    if least < 0 or most >= n_classes:
+        raise ValueError(f"A vote is for the class {least or most}. Give positions in classes_.")
     winners = np.empty(n_queries, np.intp)
-    totals = np.zeros(n_classes * sizeof(Total), np.uint8)
+    totals = np.zeros((n_classes, sizeof(Total)), np.uint8)
     voted = np.empty(n_classes, np.intp)
-    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(neighbors.offsets)
-    cdef const Py_ssize_t* target = <Py_ssize_t*>address(neighbors.targets)
-    cdef const double* weight = <double*>address(neighbors.weights)
-    cdef const double* seat = <double*>address(neighbors.seats)
-    cdef const double* distance = <double*>address(neighbors.distances)
+    cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
+    cdef const double* weight = <double*>address(weights)
+    cdef const double* seat = <double*>address(seats)
+    cdef const double* distance = <double*>address(distances)
     cdef double* shares = <double*>address(probabilities)
     cdef Py_ssize_t* winner = <Py_ssize_t*>address(winners)
     cdef Py_ssize_t* classes = <Py_ssize_t*>address(voted)
     cdef Total* total = <Total*>address(totals)
-    cdef Py_ssize_t query, i, n_voted
     with nogil:
         for query in range(n_queries):
             n_voted = 0
@@ -131,9 +158,9 @@ cdef void write_shares(
         shares[classes[i]] = total[classes[i]].weight / whole
 
 
-def weighted_medians(offsets, values, weights):
-    """The median of each list of values, whose weights are all positive."""
-    cdef Py_ssize_t n_queries = len(offsets) - 1, query, i
+def weighted_medians(neighbors):
+    offsets, values, weights, _, _ = checked(neighbors, np.float64)
+    cdef Py_ssize_t n_queries = offsets.size - 1, query, i
     medians, copied, places = np.empty(n_queries), values.copy(), np.empty(len(values), np.intp)
     cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
     cdef const double* weight = <double*>address(weights)

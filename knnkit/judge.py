@@ -90,7 +90,9 @@ class Judge(NamedTuple):
                 "queries. Return one prediction for each."
             )
         if target.classes is not None and not (
-            values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < len(target.classes)
+            values.ndim == 1
+            and values.dtype.kind in "iu"
+            and 0 <= values.min() <= values.max() < len(target.classes)
         ):
             raise ValueError(
                 f"The strategy {name} classifies, but returned {show(values.tolist())}. Return "
@@ -99,15 +101,21 @@ class Judge(NamedTuple):
         return values
 
     def _shares(self, neighbors: Neighborhoods, target: Target) -> np.ndarray:
-        assert target.classes is not None
+        if target.classes is None or not hasattr(self.strategy, "predict_proba"):
+            raise ValueError(
+                f"This model was fitted for the strategy {type(self.strategy).__name__}, which "
+                "has no probabilities. Call fit again."
+            )
         shape = len(neighbors), len(target.classes)
+        if not len(neighbors):
+            return np.empty(shape)
         shares = np.asarray(self.strategy.predict_proba(neighbors, shape[1]))
-        if len(neighbors) and shares.shape != shape:
+        if shares.shape != shape:
             raise ValueError(
                 f"The strategy {type(self.strategy).__name__} returned probabilities of the shape "
                 f"{shares.shape}. Return {shape}: a line for each query, a column for each class."
             )
-        return shares.reshape(shape)
+        return shares
 
 
 def _require_fallback(fallback: Any, answered: np.ndarray) -> None:

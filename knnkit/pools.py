@@ -6,7 +6,6 @@ because they are all at the metric's ceiling, the greatest distance that it has.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from knnkit import ragged
 from knnkit._groups import number_rows
 from knnkit._tally import means_of_others
+from knnkit.caching import cached_property
 from knnkit.entries import Entries
 from knnkit.groups import Groups
 from knnkit.hits import HIT_BUDGET, Hits

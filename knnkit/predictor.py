@@ -1,13 +1,13 @@
 """Turn the hits of one store into entries, for every column of y, and have them judged."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from math import inf, nextafter
 from typing import Any, TypeVar
 
 import numpy as np
 
 from knnkit import pools
+from knnkit.caching import cached_property
 from knnkit.entries import Entries
 from knnkit.hits import Hits
 from knnkit.judge import Answers, Judge

@@ -10,7 +10,7 @@ from knnkit._core import Collector, Index
 from knnkit.hits import HIT_BUDGET, Hits
 from knnkit.metric import Metric
 from knnkit.progress import Progress
-from knnkit.records import Records
+from knnkit.records import Records, SparseVectors, Vectors
 
 Result = TypeVar("Result")
 
@@ -19,7 +19,8 @@ BATCH_COST = 2_000_000  # Nanoseconds of work that hide the setting up of a batc
 BATCHES_PER_THREAD = 4  # So that threads finish together although queries differ in cost.
 LONG_BATCH_COST = 500_000_000  # Nanoseconds to wait for a progress bar to move.
 INSTANT_COST = 30_000_000  # Nanoseconds of work that nobody would want to interrupt.
-LONG_RECORD = 20_000  # Bytes. An index's cost does not allow for queries longer than this.
+INSTANT_BYTE_PAIRS = 200_000_000  # An index's cost does not allow for long strings.
+DENSE_BATCH_VALUES = 1 << 24  # Of sparse queries that are made dense, to meet dense rows.
 LEAST_SHORTENED_BATCH = 64  # Queries enough to share the reading of the rows.
 PYTHON_PAIR_COST = 500  # Nanoseconds, roughly, for a metric that holds the GIL.
 
@@ -60,6 +61,8 @@ class Search:
         cost = self.index.cost if metric.releases_gil else PYTHON_PAIR_COST * len(rows)
         shortened = max(LEAST_SHORTENED_BATCH, int(LONG_BATCH_COST / (cost + 1)))
         self._batch_limit = max(1, min(self.index.batch_size, HIT_BUDGET // k, shortened))
+        if isinstance(job.queries, SparseVectors) and isinstance(rows, Vectors):
+            self._batch_limit = max(1, min(self._batch_limit, DENSE_BATCH_VALUES // rows.n_columns))
 
     @property
     def n_scored(self) -> int:
@@ -81,10 +84,10 @@ class Search:
 
     def _watch(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
         queries = self.job.queries
-        is_instant = len(queries) * self.index.cost < INSTANT_COST
-        if not self.metric.releases_gil or (
-            is_instant and queries.nbytes < LONG_RECORD * len(queries)
-        ):
+        is_instant = len(queries) * self.index.cost < INSTANT_COST and (
+            isinstance(queries, Vectors) or queries.nbytes * self.rows.nbytes < INSTANT_BYTE_PAIRS
+        )
+        if is_instant or not self.metric.releases_gil:
             return self._run(consume)
         return threads.interruptibly(lambda: self._run(consume), self._abandon)
 

@@ -80,7 +80,10 @@ def _by_function(function: Callable[[np.ndarray], Any], neighbors: Neighborhoods
     lengths = ragged.lengths_of(neighbors.offsets)
     for length in np.unique(lengths[lengths > 0]):
         entries = neighbors.offsets[:-1][lengths == length, None] + np.arange(length)
-        given = np.asarray(function(neighbors.distances[entries]), np.float64)
+        given = np.asarray(function(neighbors.distances[entries]))
+        if given.dtype.kind == "c":
+            raise ValueError("The weights function returned complex numbers. Return real ones.")
+        given = given.astype(np.float64, copy=False)
         if given.shape != entries.shape or not (given >= 0).all():
             found = f"the shape {given.shape}" if given.shape != entries.shape else given.min()
             raise ValueError(

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from knnkit import ragged
-from knnkit._core import MAX_ROWS, Index, Scorer
+from knnkit import limits, ragged, threads
+from knnkit._core import Index, Scorer
 from knnkit.groups import Groups, find_groups
 from knnkit.hits import HIT_BUDGET, Hits
 from knnkit.learnt import fitter
@@ -17,6 +17,9 @@ from knnkit.records import Records
 from knnkit.search import Job, Search, Wanted
 
 Result = TypeVar("Result")
+
+FEW_QUERIES = 64
+LARGE_BYTES = 1 << 26  # Of rows whose index takes long enough that someone may interrupt it.
 
 # Takes a batch's hits and, when stored rows are the queries, each query's own row number.
 Consumer = Callable[[Hits, np.ndarray | None], Result]
@@ -70,8 +73,7 @@ class Store:
             raise ValueError(
                 "X has no rows (0 samples), while a minimum of 1 is required. Pass some records."
             )
-        if n_rows > MAX_ROWS:
-            raise ValueError(f"That is {n_rows:,} rows to store. Pass at most {MAX_ROWS:,}.")
+        limits.check_rows(n_rows, "X, with the stored rows," if n_earlier else "X")
 
     def _hold(self, metric: Metric, records: Records, groups: Groups | None) -> None:
         self.metric, self.records, self.groups = metric, records, groups
@@ -104,6 +106,12 @@ class Store:
             wanted,
             n_threads if self.metric.releases_gil else 1,
         )
+        may_build = algorithm not in self._indexes or len(job.queries) > FEW_QUERIES
+        if may_build and self.metric.releases_gil and self.encoded.nbytes > LARGE_BYTES:
+            return threads.interruptibly(lambda: self._route(algorithm, job))
+        return self._route(algorithm, job)
+
+    def _route(self, algorithm: str, job: Job) -> Search:
         with self._lock():
             if algorithm not in self._indexes:
                 self._indexes[algorithm] = self.metric.index(self.encoded, algorithm)
@@ -127,7 +135,8 @@ class Store:
             no_hits = Hits(np.zeros(1, np.intp), np.empty(0, np.intp), np.empty(0))
             return [consume(no_hits, None)], None
         # Where rows repeat, queries are likely to.
-        repeats = find_groups(queries) if self.groups is not None and len(queries) > 64 else None
+        may_repeat = self.groups is not None and len(queries) > FEW_QUERIES
+        repeats = find_groups(queries) if may_repeat else None
         if repeats is not None:
             request = request._replace(queries=queries.take(repeats.first_rows))
         results = self.plan(request).run(lambda _, hits: consume(hits, None))

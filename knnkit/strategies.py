@@ -63,11 +63,11 @@ class Vote(Strategy):
     pools_by = "target"
 
     def predict(self, neighbors: Neighborhoods) -> np.ndarray:
-        return count_votes(neighbors, neighbors.targets.max(initial=0) + 1, None)
+        return count_votes(neighbors)
 
     def predict_proba(self, neighbors: Neighborhoods, n_classes: int) -> np.ndarray:
         probabilities = np.zeros((len(neighbors), n_classes))
-        count_votes(neighbors, n_classes, probabilities)
+        count_votes(neighbors, probabilities)
         return probabilities
 
 
@@ -88,7 +88,7 @@ class Median(Strategy):
     pools_by = "target"
 
     def predict(self, neighbors: Neighborhoods) -> np.ndarray:
-        return weighted_medians(neighbors.offsets, neighbors.targets, neighbors.weights)
+        return weighted_medians(neighbors)
 
 
 BY_NAME: dict[str | None, Strategy] = {

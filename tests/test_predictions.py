@@ -1,5 +1,6 @@
 """Seats, weights and strategies."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from knnkit import Neighbors, Strategy, hits, pairwise, search
+from knnkit.strategies import Median, Vote
 
 LINE = [[0], [1], [2], [3], [4], [5]]
 
@@ -185,3 +187,38 @@ def test_a_million_equal_weights_split_exactly_in_half():
     y = np.arange(1_000_000)
     model = Neighbors(n_neighbors=100_000, strategy="median").fit(np.zeros((len(y), 1)), y)
     assert model.predict([[0]]) == np.median(y)
+
+
+class PassesOn(Strategy):
+    def __init__(self, to, **changes):
+        self.to, self.changes = to, changes
+
+    def predict(self, neighbors):
+        changed = {name: change(getattr(neighbors, name)) for name, change in self.changes.items()}
+        return self.to.predict(replace(neighbors, **changed))
+
+
+def passed_on(to, y, **changes):
+    return Neighbors(n_neighbors=3, strategy=PassesOn(to, **changes)).fit(LINE, y).predict([[0]])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", ">i4"])
+def test_a_strategy_may_pass_any_numbers_on_to_a_built_in_one(dtype):
+    y = np.array([3, 9, 3, 0, 0, 0], dtype)
+    assert passed_on(Vote(), y, weights=np.float32) == 3
+    assert passed_on(Median(), y, targets=np.float32) == passed_on(Median(), y) == 3
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"targets": np.negative}, {"weights": np.diff}, {"offsets": np.flip}, {"offsets": np.square}],
+)
+def test_a_built_in_strategy_refuses_broken_neighborhoods(changes):
+    with pytest.raises(ValueError, match="Give"):
+        passed_on(Vote(), [3, 9, 3, 0, 0, 0], **changes)
+
+
+def test_probabilities_need_a_model_that_was_fitted_for_them():
+    model = Neighbors(strategy="mean").fit(LINE, range(6)).set_params(strategy="vote")
+    with pytest.raises(ValueError, match="Call fit again"):
+        model.predict_proba(LINE)

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from reference import share_scored
 from samples import towns
+from scipy.sparse import csr_array
 
 from knnkit import Neighbors, search, simd, threads
 
@@ -103,3 +104,10 @@ def test_a_model_that_was_unpickled_at_odd_addresses_searches_alike():
     moved = pickle.loads(data, buffers=[memoryview(b"." + bytes(each))[1:] for each in buffers])
     assert not moved.metric_.scales_.flags.aligned
     assert_array_equal(moved.predict_proba(X), model.predict_proba(X))
+
+
+def test_wide_sparse_queries_are_made_dense_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(search, "DENSE_BATCH_VALUES", 300)
+    model = Neighbors(n_jobs=1).fit(np.eye(100))
+    plan = model._store.plan(model._request(csr_array(np.eye(100)), search.Wanted(1)))
+    assert max(plan.run(lambda _, hits: hits.n_queries)) <= 3

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from knnkit import parameters
+from knnkit import limits, parameters
 from knnkit.auto import metric_for
 from knnkit.metric import Metric
 from knnkit.seats import Seating
@@ -95,7 +95,7 @@ def source_of(value: Any) -> str:
 def _choices(name: str, given: Any) -> list[Any]:
     """One value stands for a list of it."""
     is_one = isinstance(given, str | Mapping) or not isinstance(given, Iterable)
-    choices = [given] if is_one else list(given)
+    choices = [given] if is_one else limits.listed(given, name)
     if not choices:
         raise ValueError(f"{name} is empty. Give at least one value to try.")
     return choices

@@ -6,8 +6,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse, vstack
 
-from knnkit import parameters
+from knnkit import limits, parameters
 from knnkit.records.cells import FLOAT_TYPES, show
+from knnkit.records.sparse import read_sparse
 from knnkit.records.tables import Table, as_list, as_table, check_batch, named_table
 from knnkit.strategies import BY_NAME, Strategy, find_strategy
 from knnkit.targets import join_columns, read_columns, read_target, stack_columns
@@ -97,8 +98,9 @@ def _read_test(test: Any, n_columns: int) -> tuple[Any, list[np.ndarray]]:
 def _owned(X: Any) -> Any:
     """A copy that rows can be taken from. Reports are made later, when X may have changed."""
     check_batch(X)
+    limits.check_input(X)
     if issparse(X):
-        return X.tocsr(copy=True)
+        return read_sparse(X)
     if isinstance(X, np.ndarray):
         return X.copy()
     if named_table(X) is not None:

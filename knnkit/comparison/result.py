@@ -1,6 +1,5 @@
 """What `compare` returns."""
 
-from functools import cached_property
 from math import isfinite
 from os import PathLike
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from knnkit import extras
+from knnkit.caching import cached_property
 from knnkit.comparison.candidates import name_of
 from knnkit.comparison.held_out import HeldOut
 from knnkit.comparison.page import write_page

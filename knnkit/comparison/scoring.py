@@ -1,12 +1,12 @@
 """Score recorded predictions, as scikit-learn's scorers would score the model that made them."""
 
 import warnings
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn import metrics
 
+from knnkit.caching import cached_property
 from knnkit.comparison.problem import Problem
 from knnkit.comparison.sweep import Outcome
 from knnkit.neighbors import Neighbors

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from math import ceil
 from typing import Any
 
 from dask.delayed import Delayed
 
+from knnkit.caching import cached_property
 from knnkit.dask.partitions import count, sliceable, take
 from knnkit.dask.shard import Finding, Question, Shard, merge_findings
 from knnkit.dask.tasks import Runner, beside, constant, fold, task

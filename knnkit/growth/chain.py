@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf
 from typing import Any, TypeVar
 
 import numpy as np
 
 from knnkit import ragged, room
+from knnkit.caching import cached_property
 from knnkit.entries import Entries
 from knnkit.growth.segment import Segment
 from knnkit.hits import HIT_BUDGET, Hits

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from knnkit import gathering
+from knnkit.caching import cached_property
 from knnkit.growth import hooks
 from knnkit.hits import Hits
 from knnkit.judge import Answers, Judge

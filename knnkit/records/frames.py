@@ -5,12 +5,12 @@ so the usual columns of pandas and Polars are read directly.
 """
 
 from collections.abc import Hashable
-from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from knnkit.caching import cached_property
 from knnkit.records.cells import object_array
 from knnkit.records.distinct import Distinct, in_pandas_text, in_polars_text
 

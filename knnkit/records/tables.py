@@ -12,7 +12,6 @@ from collections.abc import (
 )
 from contextlib import suppress
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from narwhals.stable.v2 import dependencies
 from scipy.sparse import issparse
 
 from knnkit import limits
+from knnkit.caching import cached_property
 from knnkit.records._cells import cells_at, cells_of_rows, key_orders, narrowed, types_of
 from knnkit.records.cells import are_all, find_missing, is_missing, object_array, show
 from knnkit.records.distinct import Distinct, in_array
