@@ -13,7 +13,7 @@ import numpy as np
 from knnkit import threads
 from knnkit._core import Index
 from knnkit.records import Records
-from knnkit.search import BATCHES_PER_THREAD, INSTANT_COST, LONG_RECORD, THREAD_COST
+from knnkit.search import BATCHES_PER_THREAD, THREAD_COST, is_instant
 from knnkit.store import Store
 
 LONGEST_TASK = 50_000_000  # Nanoseconds.
@@ -46,8 +46,7 @@ class Filling:
         rounds = 1 if n_threads == 1 else min(BATCHES_PER_THREAD, cost / n_threads // THREAD_COST)
         n_tasks = max(n_threads * rounds, cost / LONGEST_TASK, self._matrix.size / MOST_PAIRS)
         tasks = self._tasks(ceil(n_tasks))
-        is_instant = cost < INSTANT_COST and queries.nbytes < LONG_RECORD * len(queries)
-        if is_instant or not releases_gil:
+        if is_instant(queries, self._rows, index) or not releases_gil:
             threads.run(self._fill, tasks, n_threads)
         else:
             threads.interruptibly(lambda: threads.run(self._fill, tasks, n_threads), self._abandon)

@@ -48,6 +48,13 @@ class Job(NamedTuple):
     n_threads: int
 
 
+def is_instant(queries: Records, rows: Records, index: Index) -> bool:
+    """Whether the work is surely too short for anyone to interrupt."""
+    return len(queries) * index.cost < INSTANT_COST and (
+        isinstance(queries, Vectors) or queries.nbytes * rows.nbytes < INSTANT_BYTE_PAIRS
+    )
+
+
 class Search:
     """One job on one index. `n_scored` counts the exact distances that it has computed."""
 
@@ -83,11 +90,7 @@ class Search:
             return self._watch(consume_and_count)
 
     def _watch(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
-        queries = self.job.queries
-        is_instant = len(queries) * self.index.cost < INSTANT_COST and (
-            isinstance(queries, Vectors) or queries.nbytes * self.rows.nbytes < INSTANT_BYTE_PAIRS
-        )
-        if is_instant or not self.metric.releases_gil:
+        if is_instant(self.job.queries, self.rows, self.index) or not self.metric.releases_gil:
             return self._run(consume)
         return threads.interruptibly(lambda: self._run(consume), self._abandon)
 
