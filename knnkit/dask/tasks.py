@@ -52,6 +52,8 @@ class Runner:
 
     def persist(self, results: Iterable[Delayed]) -> list[Delayed]:
         """Keep the results where they are made."""
+        if self.client is None:  # Dask would look through every list again for each later graph.
+            return [constant(value) for value in self.compute(results)]
         return list(dask.persist(*results, scheduler=self.client))
 
     def holders(self, kept: Sequence[Delayed]) -> list[Sequence[str]]:
