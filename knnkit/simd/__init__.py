@@ -1,6 +1,7 @@
 """Choose, at import, which build of the vector kernels runs on this CPU."""
 
 import os
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -22,11 +23,12 @@ def _capped_level() -> str:
 
 
 level = _capped_level()
+_imported = cache(import_module)  # Even a repeated import is slow beside a search for one query.
 
 
 def kernel(module: str) -> ModuleType:
     """The build of a kernel module for the chosen level."""
-    return import_module(f"{module}_{level}")
+    return _imported(f"{module}_{level}")
 
 
 def aligned_zeros(count: int, dtype: DTypeLike) -> np.ndarray:
