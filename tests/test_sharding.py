@@ -12,7 +12,7 @@ from rapidfuzz.distance import Postfix
 from samples import MAKERS, words
 from scipy.sparse import csr_matrix
 from sharded import as_array, as_bag, as_frame, assert_same, fit_both, people
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 
 from knnkit import Metric, Neighbors, Strategy, list_metrics, memory
@@ -350,3 +350,8 @@ def test_misuse(rng, monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 10**8)
     with pytest.raises(MemoryError, match=r"40 neighbours for each of 500,000 queries .* 320 MB"):
         model.kneighbors(np.zeros((500_000, 2)), 40)
+
+
+def test_scikit_learn_sees_the_kind_of_the_template():
+    assert is_classifier(ShardedNeighbors(Neighbors()))
+    assert is_regressor(ShardedNeighbors(Neighbors(strategy="mean")))

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from knnkit import parameters, room
@@ -109,6 +110,9 @@ class ShardedNeighbors(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_cluster")
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(clone(self.estimator), self.client)  # A client cannot be copied.
