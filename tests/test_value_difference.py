@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import MAKERS
 
 from knnkit import Neighbors
+from knnkit.search import Wanted
 
 
 def plain(query, rows, labels):
@@ -66,3 +67,31 @@ def test_strings_are_rows_of_letters():
         model.predict(["abc"])
     with pytest.raises(ValueError, match="learns from labels"):
         model.fit(["ax"])
+
+
+@pytest.mark.parametrize("n_values", [2, 6, 400])
+def test_leave_one_out_equals_a_scan(n_values):
+    rng = np.random.default_rng(2)
+    rows, labels = rng.integers(n_values, size=(900, 6)), rng.integers(3, size=900)
+    models = [
+        Neighbors("value_difference", algorithm=a).fit(rows, labels) for a in ("auto", "brute")
+    ]
+    radius = np.median(models[1].kneighbors()[0])
+    found, expected = (
+        (
+            model.kneighbors(),
+            model.predict_proba(None),
+            list(model.radius_neighbors(None, radius)[1]),
+        )
+        for model in models
+    )
+    np.testing.assert_equal(found, expected)
+
+
+def test_leave_one_out_scores_few_rows():
+    rng = np.random.default_rng(3)
+    rows = rng.integers(6, size=(2000, 6))
+    model = Neighbors("value_difference").fit(rows, (rows[:, :3].sum(axis=1) > 7) + rows[:, 0] // 4)
+    search = model._store.plan(model._request(None, Wanted(5)))
+    search.run(lambda batch, hits: None)
+    assert search.n_scored < 0.05 * len(rows) ** 2

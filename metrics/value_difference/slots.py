@@ -4,8 +4,27 @@ from typing import Any, Self
 
 import numpy as np
 
+from knnkit import ragged
+from knnkit._groups import number_rows
 from knnkit.records import Records, Strings
 from knnkit.records.categories import Categories
+
+
+class Numbering:
+    """A run of `slots` for each column: that of each code, and a last 0 for the codes beyond."""
+
+    def __init__(self, codes: np.ndarray) -> None:
+        self._beyond = codes.max(axis=0).astype(np.intp) + 1
+        offsets = ragged.offsets_of(self._beyond + 1)
+        self._starts = offsets[:-1]
+        used = np.zeros(offsets[-1], bool)
+        used[(codes + self._starts).ravel()] = True
+        self.slots = np.where(used, used.cumsum(), 0).astype(np.int32)
+
+    def of(self, codes: np.ndarray) -> np.ndarray:
+        places = np.minimum(codes, self._beyond)
+        places += self._starts
+        return np.asarray(self.slots.take(places))
 
 
 class Slots(Categories):
@@ -13,14 +32,12 @@ class Slots(Categories):
 
     labels: np.ndarray | None = None  # In leave-one-out, each query's own class.
 
-    def __init__(
-        self, slots: np.ndarray, source: Categories, slot_of_code: list[np.ndarray]
-    ) -> None:
+    def __init__(self, slots: np.ndarray, source: Categories, numbering: Numbering) -> None:
         super().__init__(slots, source.vocabularies)
-        self.source, self.slot_of_code = source, slot_of_code
+        self.source, self.numbering = source, numbering
 
     def _take(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(self.codes[rows], self.source, self.slot_of_code)
+        return type(self)(self.codes[rows], self.source, self.numbering)
 
 
 class LeftOut(Records):
@@ -42,8 +59,9 @@ class LeftOut(Records):
     def to_python(self) -> Any:
         return self.records.to_python()
 
-    def number(self) -> None:
-        return None
+    def number(self) -> np.ndarray | None:
+        numbers = self.records.number()
+        return None if numbers is None else number_rows(np.c_[numbers, self.labels], None)[0]
 
     @property
     def nbytes(self) -> int:
@@ -58,10 +76,9 @@ def to_slots(records: Any, stored: Slots | None) -> Slots:
     if isinstance(records, Strings):
         letters = _letters(records, None if stored is None else stored.n_columns)
         records = (Categories.read if stored is None else stored.source.read_queries)(letters)
-    slot_of_code = _number_slots(records) if stored is None else stored.slot_of_code
-    columns = zip(slot_of_code, records.codes.T, strict=True)
-    matrix = np.column_stack([table.take(codes, mode="clip") for table, codes in columns])
-    return Slots(matrix, records.take(slice(0, 0)), slot_of_code)
+    codes = records.codes
+    numbering = Numbering(codes) if stored is None else stored.numbering
+    return Slots(numbering.of(codes), records.take(slice(0, 0)), numbering)
 
 
 def _letters(strings: Strings, length: int | None) -> np.ndarray:
@@ -73,13 +90,3 @@ def _letters(strings: Strings, length: int | None) -> np.ndarray:
             f'meets one of {lengths[lengths != length][0]}. Pad them, or use "levenshtein".'
         )
     return strings.letters.reshape(len(strings), length)
-
-
-def _number_slots(rows: Categories) -> list[np.ndarray]:
-    """For each column, the slot of each code, and a last 0 for the codes beyond."""
-    tables, n_slots = [], 0
-    for codes in rows.codes.T:
-        used = np.append(np.bincount(codes) > 0, False)
-        tables.append(np.where(used, n_slots + used.cumsum(), 0).astype(np.int32))
-        n_slots += used.sum()
-    return tables
