@@ -1,6 +1,7 @@
 """Cut strings into n-grams or words, and give each distinct one a code."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.unicode cimport (
     Py_UNICODE_ISALNUM,
     PyUnicode_DATA,
@@ -8,7 +9,7 @@ from cpython.unicode cimport (
     PyUnicode_KIND,
     PyUnicode_READ,
 )
-from libc.stdint cimport INT32_MAX, int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcmp, memcpy
 
@@ -18,11 +19,16 @@ from unicodedata import category
 
 import numpy as np
 
+from knnkit import limits, memory
+
 cdef enum:
     SPACE = 32
     FIRST_MARK = 0x300
     KEY_LETTERS = 3  # This many letters of 21 bits are their own key; longer grams are hashed.
     LONGEST_FOLD = 3  # Case folding turns a letter into at most this many.
+    DEAF_LETTERS = 1 << 20  # Of grams, between looks for Ctrl-C.
+
+cdef Py_ssize_t MOST_GRAMS = limits.MOST_DISTINCT_ITEMS
 
 cdef struct Slot:
     uint64_t key  # Zero in a free slot.
@@ -40,7 +46,7 @@ cdef class Grams:
 
     cdef Slot* slots
     cdef int slot_bits
-    cdef Py_ssize_t count
+    cdef Py_ssize_t count, n_unheeded
     cdef Buffer letters  # Every gram's code points, end to end.
     cdef Buffer offsets
 
@@ -101,6 +107,9 @@ cdef class Grams:
         self, const uint32_t* gram, Py_ssize_t length, int32_t row, int32_t* code
     ) except -1:
         """Write the gram's code. Returns 1 if it is new to the row, and else 0."""
+        self.n_unheeded += length
+        if self.n_unheeded > DEAF_LETTERS:
+            self.heed_signals()
         cdef uint64_t key = key_of(gram, length)
         cdef Slot* slot = self.find(key, gram, length)
         if not slot.key:
@@ -109,11 +118,17 @@ cdef class Grams:
         code[0], slot.last_row = slot.code, row
         return is_new
 
+    cdef int heed_signals(self) except -1:
+        self.n_unheeded = 0
+        with nogil:  # If this is not the main thread, that one needs a turn.
+            pass
+        return PyErr_CheckSignals()
+
     cdef Slot* insert(self, uint64_t key, const uint32_t* gram, Py_ssize_t length) except NULL:
-        if self.count == INT32_MAX // 2:
-            raise ValueError("The strings have over a billion distinct grams. Use shorter ones.")
         if 3 * self.count >> self.slot_bits:
             self.resize(self.slot_bits + 1)
+        if self.count == MOST_GRAMS:
+            limits.check_distinct(self.count + 1)
         cdef Slot* slot = self.find(key, gram, length)
         cdef Py_ssize_t* starts = <Py_ssize_t*>reserve(
             &self.offsets, (self.count + 2) * sizeof(Py_ssize_t)
@@ -127,6 +142,7 @@ cdef class Grams:
 
     cdef int resize(self, int slot_bits) except -1:
         cdef uint64_t mask = (1ULL << slot_bits) - 1, old, place
+        require_room((mask + 1) * sizeof(Slot))
         cdef Slot* slots = <Slot*>calloc(mask + 1, sizeof(Slot))
         if slots == NULL:
             raise MemoryError
@@ -148,6 +164,7 @@ def cut(strings, Py_ssize_t low, Py_ssize_t high, bint words, bint ignore_case):
     cdef int width = strings.letters.itemsize
     cdef Py_ssize_t n_rows = len(strings), n_sizes = high - low + 1, count = 0, length, n, i
     cdef Py_ssize_t capacity = (starts[n_rows] + n_rows) * n_sizes
+    limits.require_room_for_copy(capacity, "n-grams", 4)
     codes, offsets = np.empty(capacity, np.int32), np.zeros(n_rows + 1, np.intp)
     room = np.full(high + LONGEST_FOLD * strings.lengths.max(initial=0), SPACE, np.uint32)
     cdef int32_t* coded = <int32_t*>address(codes)
@@ -166,7 +183,7 @@ def cut(strings, Py_ssize_t low, Py_ssize_t high, bint words, bint ignore_case):
         if words:
             n = 0
             for i in range(length + 1):
-                if Py_UNICODE_ISALNUM(text[i]) or (n and is_mark(text[i])):
+                if is_in_word(text[i], n > 0):
                     n += 1
                 elif n:
                     count += grams.list_gram(text + i - n, n, row, coded + count)
@@ -180,9 +197,13 @@ def cut(strings, Py_ssize_t low, Py_ssize_t high, bint words, bint ignore_case):
     return codes, offsets, grams
 
 
-cdef inline bint is_mark(uint32_t letter) except -1:
-    """Many scripts write their vowels as marks, which belong to the word."""
-    return letter >= FIRST_MARK and category(chr(letter)).startswith("M")
+cdef inline bint is_in_word(uint32_t letter, bint has_begun) except -1:
+    if letter < 128:
+        return ((letter | 32) - <uint32_t>c"a" < 26) | (letter - <uint32_t>c"0" < 10)
+    if Py_UNICODE_ISALNUM(letter):
+        return True
+    # Many scripts write their vowels as marks, which belong to the word.
+    return has_begun and letter >= FIRST_MARK and category(chr(letter)).startswith("M")
 
 
 cdef inline Py_ssize_t copy_text(
@@ -223,8 +244,14 @@ cdef inline uint64_t home(uint64_t key, int slot_bits) noexcept:
 cdef void* reserve(Buffer* buffer, Py_ssize_t size) except NULL:
     cdef void* grown
     if size > buffer.size:
+        require_room(2 * size)
         grown = realloc(buffer.data, 2 * size + 256)
         if grown == NULL:
             raise MemoryError
         buffer[0] = Buffer(grown, 2 * size + 256)
     return buffer.data
+
+
+cdef int require_room(Py_ssize_t size) except -1:
+    memory.require_room("The distinct n-grams", size, "Use shorter ones")
+    return 0
