@@ -282,3 +282,14 @@ def test_index_scores_few_rows(metric, data):
     search = model._store.plan(model._request(queries, Wanted(5, ties=True)))
     search.run(lambda batch, hits: None)
     assert search.n_scored < 0.1 * len(rows) * len(queries)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("data", ["few items", "many items", "large sets", "bits"])
+def test_a_filled_matrix_is_the_scorers(metric, data, simd_level):
+    rows, queries = SEARCHES[data]
+    store = Neighbors(metric).fit(rows)._store
+    expected = np.empty((len(queries), len(store.records)))
+    store.scorer(store.records.read_queries(queries)).fill(expected)
+    expected = expected if store.groups is None else expected[:, store.groups.of_row]
+    np.testing.assert_array_equal(pairwise(queries, rows, metric), expected)

@@ -7,8 +7,8 @@ import numpy as np
 from knnkit._core import Index, Scorer
 from knnkit.metric import Metric
 from knnkit.metrics.hamming.flags import Flags
-from knnkit.metrics.hamming.letters import INDEX, Letters
-from knnkit.metrics.overlaps.postings import Postings
+from knnkit.metrics.hamming.letters import Letters
+from knnkit.metrics.overlaps.postings import FEWEST_INDEXED_ROWS, INDEX, Postings
 from knnkit.records import Records, Strings
 from knnkit.records.categories import Categories, read_positions
 from knnkit.registry import register_metric
@@ -52,7 +52,7 @@ class Hamming(Metric):
         return scorer(queries, rows, self.normalize)
 
     def index(self, rows: Strings | Flags, algorithm: str) -> Index:
-        if algorithm == "brute":
+        if algorithm == "brute" or len(rows) < FEWEST_INDEXED_ROWS:
             return Index(len(rows), 5 * len(rows) + rows.nbytes / 16)
         if isinstance(rows, Strings):
             return Letters(rows, self.normalize)

@@ -6,13 +6,11 @@ Letters fall into buckets. Equal letters share one, so the sets share at least w
 import numpy as np
 
 from knnkit._core import Collector, Index, Scorer
-from knnkit.metrics.overlaps.postings import POSTINGS, Postings
+from knnkit.metrics.overlaps.postings import INDEX, POSTINGS, Postings
 from knnkit.records import Sets, Strings
 from knnkit.simd import kernel
 
-INDEX = "knnkit.metrics.overlaps._index"
-
-MOST_POSITIONS = 1 << 20  # Later positions are left to the scorer.
+MOST_POSITIONS = 1 << 16  # Later positions are left to the scorer.
 MOST_ITEMS = 1 << 26
 SAMPLE_ROWS = 256
 FALSE_MATCHES = 0.25  # For each true one. Any more, and few buckets rule out too little.
@@ -37,7 +35,7 @@ class Letters(Index):
         divisor = max(longest, 1) if normalize else 1
         self._index = kernel(INDEX).DifferenceIndex(postings, divisor, False)
         super().__init__(len(rows), self._index.cost)
-        self.splits_rows = self._index.splits_rows
+        self.batch_size, self.splits_rows = self._index.batch_size, self._index.splits_rows
 
     def _items(self, strings: Strings, n_buckets: int) -> Sets:
         codes, offsets = kernel(POSTINGS).list_letters(strings, self._n_positions, n_buckets)

@@ -45,6 +45,7 @@ import numpy as np
 
 include "_sums.pxi"
 
+cdef Py_ssize_t BATCH_ITEMS = 1 << 22  # Queries of bits are listed a batch at a time.
 cdef double MARGIN = 1e-9  # Dwarfs the rounding of distances and masses.
 
 # A wanted row's total is above max(slope * key + base, floor), where its key is its mass's.
@@ -91,6 +92,7 @@ cdef class OverlapIndex(Index):
         self.least_keys, self.tiles = <double*>address(keys), <Tile*>address(tiles)
         n_terms = postings.mean_size * (3 if self.rounded else 1)
         super().__init__(n_rows, 2000 + 5 * n_terms + self.n_tiles * (12 + n_terms / 4))
+        self.batch_size = min(1024, MOST_MEMBERS + BATCH_ITEMS // (1 + self.n_lines // 2))
         self.splits_rows = not self.has_lists
         self.survey_tiles(<double*>address(postings.masses))
         self.team_size = 1

@@ -69,8 +69,9 @@ cdef class Sweep:
         self.totals = <u64v*>self.room((self.team_size + 1) * TOTAL_BITS * sizeof(u64v))
 
     cdef void* room(self, Py_ssize_t n_bytes) except NULL:
-        self.owners.append(bytearray(n_bytes + sizeof(u64v)))
-        cdef char* start = self.owners[len(self.owners) - 1]
+        room = np.empty(n_bytes + sizeof(u64v), np.uint8)
+        self.owners.append(room)
+        cdef char* start = <char*>address(room)
         return start + -<size_t>start % sizeof(u64v)
 
     cdef int run(self, bint finishes) except -1 nogil:

@@ -9,8 +9,10 @@ from knnkit.groups import Groups
 from knnkit.records import Sets, Strings
 from knnkit.simd import kernel
 
+INDEX = "knnkit.metrics.overlaps._index"
 POSTINGS = "knnkit.metrics.overlaps._postings"
 
+FEWEST_INDEXED_ROWS = 64
 COMMON_SHARE = 1 / 128  # Of the rows. An item in as many gets a bitmap, at most 4 times its list.
 FEWEST_COMMON = 8  # Rows. A bitmap is a whole vector however few the rows are.
 MOST_LINES = 1 << 27  # So that the words of a tile have 32-bit numbers.

@@ -3,12 +3,14 @@
 cimport cython
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memset
 
-from knnkit._core cimport Scorer, address, row_t
+from knnkit._core cimport Index, Scorer, address, row_t
 from knnkit.simd.bits cimport U64_LANES, u64v_count_bits, u64v_sum
 from knnkit.simd.integers cimport count_bits, lowest_bit, u64v, u64v_load, u64v_splat
 
 import numpy as np
+from scipy.sparse import csr_array
 
 
 cdef extern from *:
@@ -75,13 +77,19 @@ cdef class CountScorer(SetScorer):
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
-        cdef Py_ssize_t i, unshared
+        cdef Py_ssize_t i
         cdef Overlap overlap
         for i in range(count):
             overlap = count_overlap(self, rows[i])
-            unshared = self.query_size + overlap.size - 2 * overlap.shared
-            distances[i] = <double>unshared / max(unshared + self.shared_weight * overlap.shared, 1)
+            distances[i] = count_ratio(
+                overlap.shared, self.query_size + overlap.size, self.shared_weight
+            )
         return 0
+
+
+cdef inline double count_ratio(double shared, double sizes, double shared_weight) noexcept nogil:
+    cdef double unshared = sizes - 2 * shared, total = unshared + shared_weight * shared
+    return unshared / (total + (total == 0))
 
 
 cdef struct Overlap:
@@ -160,8 +168,6 @@ cdef class TfidfScorer(SetScorer):
                     total += self.weights[code]
                     shared += self.weights[code] * is_marked(self.marks, code)
                     word &= word - 1
-        if shared == 0:
-            return total != 0 or self.query_weight != 0
         return cosine_distance(shared, self.query_weight - shared, total - shared)
 
 
@@ -169,8 +175,12 @@ cdef inline double cosine_distance(double both, double first, double second) noe
     """From the squared weights of the items in both sets, and in only the first or the second."""
     # 1 - b / n = (n² - b²) / (n (n + b)), and n² - b² expands into terms that cannot cancel.
     cdef double norms = sqrt((both + first) * (both + second))
-    return (both * (first + second) + first * second) / (norms * (norms + both))
+    cdef double ratio = (both * (first + second) + first * second) / (norms * (norms + both))
+    return ratio if both else first + second != 0
 
 
 cdef inline uint64_t is_marked(const uint64_t* marks, Py_ssize_t code) noexcept nogil:
     return marks[code >> 6] >> (code & 63) & 1
+
+
+include "_filler.pxi"

@@ -8,8 +8,9 @@ from scipy.sparse import issparse
 
 from knnkit._core import Index, Scorer
 from knnkit.auto import SENTENCE_LENGTH
+from knnkit.limits import LONGEST_NGRAM
 from knnkit.metric import Metric
-from knnkit.metrics.overlaps.postings import Postings
+from knnkit.metrics.overlaps.postings import FEWEST_INDEXED_ROWS, INDEX, Postings
 from knnkit.metrics.sets import rarity
 from knnkit.metrics.sets._grams import cut
 from knnkit.records import Records, Sets, Strings
@@ -20,10 +21,9 @@ from knnkit.sharding import Shards
 from knnkit.simd import kernel
 
 SCORERS = "knnkit.metrics.sets._scorers"
-OVERLAPS = "knnkit.metrics.overlaps._index"
 
-LONGEST_NGRAM = 100
-FEWEST_INDEXED_ROWS = 64
+FEWEST_FILLED_QUERIES = 8  # Listing the rows of each item takes as long as so many scans,
+LEAST_FILLED_BYTES = 1 << 20  # and setting out to do so as long as scanning so much.
 
 
 class SetMetric(Metric):
@@ -77,6 +77,14 @@ class SetMetric(Metric):
     def _inverted_index(self, rows: Sets) -> Index:
         raise NotImplementedError
 
+    def filler(self, rows: Sets, n_queries: int) -> Index | None:
+        if n_queries < FEWEST_FILLED_QUERIES or n_queries * rows.nbytes < LEAST_FILLED_BYTES:
+            return None
+        return self._list_filler(rows)
+
+    def _list_filler(self, rows: Sets) -> Index | None:
+        raise NotImplementedError
+
     def span(self, rows: Sets) -> float:
         return 1
 
@@ -90,7 +98,12 @@ class CountRatio(SetMetric):
         return kernel(SCORERS).CountScorer(queries, rows, self.shared_weight)
 
     def _inverted_index(self, rows: Sets) -> Index:
-        return kernel(OVERLAPS).CountIndex(Postings.of_sets(rows), self.shared_weight)
+        return kernel(INDEX).CountIndex(Postings.of_sets(rows), self.shared_weight)
+
+    def _list_filler(self, rows: Sets) -> Index | None:
+        if rows.offsets is None:  # Bits are quicker to score.
+            return None
+        return kernel(SCORERS).ListFiller(rows, None, self.shared_weight)
 
 
 @register_metric("jaccard", aliases=["tanimoto"])
@@ -148,7 +161,10 @@ class Tfidf(SetMetric):
         return kernel(SCORERS).TfidfScorer(queries, rows, self.squared_weights_)
 
     def _inverted_index(self, rows: Sets) -> Index:
-        return kernel(OVERLAPS).CosineIndex(Postings.of_sets(rows, self.squared_weights_))
+        return kernel(INDEX).CosineIndex(Postings.of_sets(rows, self.squared_weights_))
+
+    def _list_filler(self, rows: Sets) -> Index:
+        return kernel(SCORERS).ListFiller(rows.listed, self.squared_weights_, 0)
 
 
 def _is_text(X: Any) -> bool:
