@@ -14,6 +14,7 @@ METRICS = [
     "sqeuclidean",
     "correlation",
     "mahalanobis",
+    "braycurtis",
     *(f"minkowski(p={p})" for p in (0.5, 1.5, 3, 20, 100)),
 ]
 N_QUERIES = 20
@@ -58,6 +59,8 @@ AWKWARD = {
     "heavy tails": lambda X: X / X[::-1],
     "whole numbers": np.round,
     "signs": np.sign,
+    "positive": np.exp,
+    "positive, of all sizes": lambda X: np.exp(X + 150 * X[:, :1]),
     "nearly blank": lambda X: np.c_[X, np.tile(X[:, :1] * (X[:, :1] > 2.3), 9)],
     "mostly zero": lambda X: X * (X > 2),
     "tight clusters": lambda X: X + 1e4 * np.sign(X[:, :1]),
@@ -79,6 +82,12 @@ def fitted(rows, metric, **options):
     return Neighbors(metric=metric, algorithm="brute", **options).fit(rows)
 
 
+def distances_of(model, queries):
+    matrix = np.empty((len(queries), model.n_samples_fit_))
+    model._store.scorer(model._store.records.read_queries(queries)).fill(matrix)
+    return matrix
+
+
 def assert_nearest(model, queries, matrix, k):
     distances, indices = model.kneighbors(queries, k)
     expected = matrix.argsort(axis=1, kind="stable")[:, :k]
@@ -97,7 +106,8 @@ def test_results_are_those_of_scoring_every_row(metric, simd_level, always_scree
 def test_a_row_exactly_at_the_radius_is_found(metric, simd_level, always_screen):
     # In few columns, the coding errors can line up with the gap, and the bounds are then tight.
     for n_columns in (1, 2, 5):
-        rows, queries = split(noise(300, n_columns) ** 3)
+        values = noise(300, n_columns) ** 3
+        rows, queries = split(np.abs(values) if metric == "braycurtis" else values)
         model = fitted(rows, metric)
         queries = np.r_[queries[:4], queries[:4] * 30]
         for query, distances in zip(queries, pairwise(queries, rows, metric), strict=True):
@@ -117,9 +127,7 @@ def test_long_rows_of_extreme_codes_overflow_no_total(metric, simd_level, always
 def test_scaled_columns(metric, scale, always_screen):
     rows, queries = split((noise(3000, 9) + 5) * 10.0 ** np.arange(-80, 100, 20))
     model = fitted(rows, metric, scale=scale)
-    matrix = np.empty((len(queries), len(rows)))
-    model._store.scorer(model._store.records.read_queries(queries)).fill(matrix)
-    assert_nearest(model, queries, matrix, 5)
+    assert_nearest(model, queries, distances_of(model, queries), 5)
     assert share_scored(model, queries) < 0.05
 
 
@@ -155,6 +163,14 @@ def test_every_row_tied_at_place_k_has_its_share(always_screen):
 def test_few_rows_are_scored(metric, kind, always_screen):
     rows, queries = split(SCREENABLE[kind](noise(30_000, 24)))
     assert share_scored(fitted(rows, metric), queries) < 0.1
+
+
+@pytest.mark.parametrize("scale", [None, "range"])
+def test_braycurtis_is_screened_by_gaps_and_masses(scale, simd_level, always_screen):
+    rows, queries = split(np.exp(noise(10_000, 24)))
+    model = fitted(rows, "braycurtis", scale=scale)
+    assert_nearest(model, queries, distances_of(model, queries), 5)
+    assert share_scored(model, queries) < 0.03
 
 
 @pytest.mark.parametrize("metric", BYTE_METRICS)

@@ -20,13 +20,13 @@ def jobs(folder: Path | None) -> Iterator[Job]:
     yield job("correlation", "128d-f32", partial(vectors.noise, 100_000, 2_000, 128), 2)
     yield job("mahalanobis", "32d-f64", correlated, 2)
     yield job("canberra", "64d-f32", abundances, 1)
-    yield job("braycurtis", "64d-f32", abundances, 1)
+    yield job("braycurtis", "64d-f32", abundances, 2)
     if folder is not None:
         letter = partial(vectors.numbers, folder, "letter", 5_000)
         yield job("correlation", "16d-f64-letter", letter, 2)
         yield job("mahalanobis", "16d-f64-letter", letter, 2)
         yield job("canberra", "16d-f64-letter", letter, 1)
-        yield job("braycurtis", "16d-f64-letter", letter, 1)
+        yield job("braycurtis", "16d-f64-letter", letter, 2)
 
 
 def job(metric: str, name: str, load: Callable[[], Data], target: float) -> Job:

@@ -20,7 +20,7 @@ from data import EXAMPLES, Data, hold_out, read, seeded
 from job import Job, Peer, Search, Task
 
 CUBIC = "minkowski(p=3)"
-ORDERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf, CUBIC: 3}
+ORDERS = {"euclidean": 2, "sqeuclidean": 2, "manhattan": 1, "chebyshev": np.inf, CUBIC: 3}
 
 
 def jobs(folder: Path | None) -> Iterator[Job]:
@@ -56,6 +56,7 @@ def many_columns() -> Iterator[Job]:
     yield job("euclidean", "128d-f64-k1", partial(wide, "f8"), SCANS, 2, k=1)
     yield job("euclidean", "384d-f32-embeddings", embeddings, SCANS, 2)
     yield job("euclidean", "1000d-f32", partial(noise, 20_000, 2_000, 1_000), SCANS, 2)
+    yield job("sqeuclidean", "256d-f32", partial(noise, 30_000, 2_000, 256), SCANS, 2)
     yield job("cosine", "128d-f64", partial(wide, "f8"), SCANS, 2)
     yield job("cosine", "384d-f32-embeddings", embeddings, SCANS, 2)
     yield job("cosine", "384d-f32-embeddings-k100", embeddings, SCANS, 2, k=100)
@@ -187,6 +188,7 @@ def faiss_flat(job: Job, data: Data, threads: int) -> Search:
 
     metric = {
         "euclidean": faiss.METRIC_L2,
+        "sqeuclidean": faiss.METRIC_L2,
         "cosine": faiss.METRIC_INNER_PRODUCT,
         "manhattan": faiss.METRIC_L1,
         "chebyshev": faiss.METRIC_Linf,

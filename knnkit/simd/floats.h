@@ -86,4 +86,67 @@ PRIMITIVE f64v f64v_widen_first(const float *p, int count) {
 #endif
 }
 
+PRIMITIVE void f64v_store_first(double *p, f64v a, int count) {
+#if VECTOR_BYTES == 64
+    _mm512_mask_storeu_pd(p, (1u << count) - 1, a);
+#else
+    if (count == F64_LANES) f64v_store(p, a);
+    else for (int i = 0; i < F64_LANES - 1; i++) if (i < count) p[i] = a[i];
+#endif
+}
+
+/* Like a load, for values that have only just been written, and so are still in registers. */
+PRIMITIVE f64v f64v_of(const double *p) {
+#if VECTOR_BYTES == 64
+    return (f64v){p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7]};
+#elif VECTOR_BYTES == 32
+    return (f64v){p[0], p[1], p[2], p[3]};
+#else
+    return (f64v){p[0], p[1]};
+#endif
+}
+
+PRIMITIVE double f64v_first(f64v a) { return a[0]; }
+
+/* In an order that suits the target: for bounds, never for reported distances. */
+PRIMITIVE double f64v_sum(f64v a) {
+#if VECTOR_BYTES == 64
+    return _mm512_reduce_add_pd(a);
+#elif VECTOR_BYTES == 32
+    return (a[0] + a[2]) + (a[1] + a[3]);
+#else
+    return a[0] + a[1];
+#endif
+}
+
+/* Store the even lanes of a and then of b, and after them the odd lanes. */
+PRIMITIVE void f64v_deinterleave(f64v *pair, f64v a, f64v b) {
+#if VECTOR_BYTES == 64
+    u64v lanes = {0, 2, 4, 6, 8, 10, 12, 14};
+    pair[0] = _mm512_permutex2var_pd(a, (__m512i)lanes, b);
+    pair[1] = _mm512_permutex2var_pd(a, (__m512i)(lanes + 1), b);
+#elif VECTOR_BYTES == 32
+    pair[0] = _mm256_permute4x64_pd(_mm256_unpacklo_pd(a, b), 0xD8);
+    pair[1] = _mm256_permute4x64_pd(_mm256_unpackhi_pd(a, b), 0xD8);
+#else
+    pair[0] = (f64v){a[0], b[0]};
+    pair[1] = (f64v){a[1], b[1]};
+#endif
+}
+
+/* One bit for each lane, set unless a is strictly between the two: a NaN sets it. */
+PRIMITIVE uint32_t f64v_outside_bits(f64v a, double low, double high) {
+#if VECTOR_BYTES == 64
+    __mmask8 above = _mm512_cmp_pd_mask(a, f64v_splat(low), _CMP_GT_OQ);
+    return _mm512_mask_cmp_pd_mask(above, a, f64v_splat(high), _CMP_LT_OQ) ^ 255;
+#else
+    u64v outside = ~((u64v)(a > low) & (u64v)(a < high));
+#if defined(__x86_64__)
+    return FLOATWISE(movemask_pd, )((f64v)outside);
+#else
+    return (outside[0] & 1) | (outside[1] & 2);
+#endif
+#endif
+}
+
 #endif

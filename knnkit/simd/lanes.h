@@ -4,24 +4,28 @@
 
 #include "floats.h"
 
-typedef int32_t signed_lanes __attribute__((vector_size(VECTOR_BYTES)));
+DEFINE_VECTOR(i32v, int32_t)
 
-PRIMITIVE u32v lanes_to_bits(f32v a) { return (u32v)a; }
-PRIMITIVE f32v lanes_from_bits(u32v a) { return (f32v)a; }
+/* The same bits as another type. */
+PRIMITIVE u32v f32v_bits(f32v a) { return (u32v)a; }
+PRIMITIVE f32v f32v_from_bits(u32v a) { return (f32v)a; }
+PRIMITIVE u8v u32v_bytes(u32v a) { return (u8v)a; }
+PRIMITIVE u32v u32v_from_bytes(u8v a) { return (u32v)a; }
 
-/* Read the lanes as signed whole numbers. */
-PRIMITIVE f32v lanes_from_whole(u32v a) { return __builtin_convertvector((signed_lanes)a, f32v); }
+/* The same values as another type. The integers are signed, and fractions are dropped. */
+PRIMITIVE f32v f32v_from_integers(u32v a) { return __builtin_convertvector((i32v)a, f32v); }
+PRIMITIVE u32v f32v_integers(f32v a) { return (u32v) __builtin_convertvector(a, i32v); }
 
 PRIMITIVE f32v lanes_from_bytes(const uint8_t *p) {
 #if VECTOR_BYTES == 64
-    return lanes_from_whole((u32v)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)));
+    return f32v_from_integers((u32v)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)));
 #elif VECTOR_BYTES == 32
-    return lanes_from_whole((u32v)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)));
+    return f32v_from_integers((u32v)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)));
 #else
     uint32_t word;
     __builtin_memcpy(&word, p, 4);
     u32v in_place = u32v_splat(word) & (u32v){0xFF, 0xFF00, 0xFF0000, 0};
-    return lanes_from_whole(in_place | (u32v){0, 0, 0, word >> 24}) * (f32v){1, 0x1p-8, 0x1p-16, 1};
+    return f32v_from_integers(in_place | (u32v){0, 0, 0, word >> 24}) * (f32v){1, 0x1p-8, 0x1p-16, 1};
 #endif
 }
 
@@ -52,25 +56,21 @@ PRIMITIVE u32v lanes_lesser(u32v a, u32v b) {
 #endif
 }
 
-/* Add one to the counts in the lanes where a is less than b. Both are under 2 ** 31. */
-PRIMITIVE u32v lanes_count_less(u32v counts, u32v a, u32v b) {
-#if VECTOR_BYTES == 64
-    __m512i old = (__m512i)counts;
-    __mmask16 less = X86(cmplt_epi32_mask, a, b);
-    return (u32v)_mm512_mask_add_epi32(old, less, old, _mm512_set1_epi32(1));
+/* The lanes at some places, which are known when compiling. Those of b follow those of a. */
+PRIMITIVE f32v lanes_picked(f32v a, f32v b, u32v places) {
+#if defined(__clang__)
+    f32v picked = a;
+    for (int i = 0; i < F32_LANES; i++)
+        picked[i] = (places[i] < F32_LANES ? a : b)[places[i] % F32_LANES];
+    return picked;
 #else
-    return counts - (u32v)((signed_lanes)a < (signed_lanes)b);
+    return __builtin_shuffle(a, b, places);
 #endif
 }
 
 PRIMITIVE uint32_t lanes_least(u32v a) {
-    for (int apart = F32_LANES / 2; apart; apart /= 2) {
-#if defined(__clang__)
-        for (int i = 0; i < apart; i++) a[i] = a[i] < a[i + apart] ? a[i] : a[i + apart];
-#else
-        a = lanes_lesser(a, __builtin_shuffle(a, lanes_numbered() ^ apart));
-#endif
-    }
+    for (int apart = F32_LANES / 2; apart; apart /= 2)
+        a = lanes_lesser(a, (u32v)lanes_picked((f32v)a, (f32v)a, lanes_numbered() ^ apart));
     return a[0];
 }
 

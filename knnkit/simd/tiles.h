@@ -1,11 +1,10 @@
-/* What register tiles are made of: their size, byte dot products, conversions and shuffles. */
+/* What register tiles are made of: their size, byte dot products and shuffles. */
 #ifndef KNNKIT_SIMD_TILES_H
 #define KNNKIT_SIMD_TILES_H
 
-#include "floats.h"
+#include "lanes.h"
 
 DEFINE_VECTOR(i16v, int16_t)
-DEFINE_VECTOR(i32v, int32_t)
 
 /* A tile's totals take three quarters of the registers. */
 enum {
@@ -50,22 +49,6 @@ PRIMITIVE u32v dot_total(u32v totals) {
 #else
     return (u32v)vpaddlq_s16((int16x8_t)totals);
 #endif
-}
-
-/* The same bits as another type. */
-PRIMITIVE u32v f32v_bits(f32v a) { return (u32v)a; }
-PRIMITIVE f32v f32v_from_bits(u32v a) { return (f32v)a; }
-PRIMITIVE u8v u32v_bytes(u32v a) { return (u8v)a; }
-PRIMITIVE u32v u32v_from_bytes(u8v a) { return (u32v)a; }
-
-/* The same values as another type. The integers are signed, and fractions are dropped. */
-PRIMITIVE f32v f32v_from_integers(u32v a) { return __builtin_convertvector((i32v)a, f32v); }
-PRIMITIVE u32v f32v_integers(f32v a) { return (u32v) __builtin_convertvector(a, i32v); }
-
-/* Store float64 lanes as float32 values. */
-PRIMITIVE void f64v_store_narrowed(float *p, f64v a) {
-    typedef float half __attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
-    *(half *)p = __builtin_convertvector(a, half);
 }
 
 /* Store the lanes of a and b in turn: a[0], b[0], a[1], b[1] and so on. */

@@ -2,11 +2,14 @@
 #
 # Terms are combined in one order on every instruction set, which is also NumPy's for short rows:
 # eight running totals, joined in pairs, and then the columns that are left, one by one.
+# Each addition waits for the last, so a vector's worth of rows go through the loop abreast.
 
 from libc.math cimport INFINITY, copysign, fabs, pow
+from libc.stdint cimport uint32_t
 
-from knnkit._core cimport Scorer, address, row_t
-from knnkit.simd.floats cimport f64v_abs, f64v_max, f64v_ratio, f64v_splat, f64v_sqrt, f64v_store
+from knnkit._core cimport BLOCK_ROWS, Scorer, address, row_t
+from knnkit.simd.floats cimport *
+from knnkit.simd.integers cimport lowest_bit
 
 import numpy as np
 
@@ -20,6 +23,9 @@ cdef struct Largest:
     char unused
 
 cdef struct Square:
+    char unused
+
+cdef struct OwnSquare:
     char unused
 
 cdef struct Product:
@@ -39,10 +45,22 @@ ctypedef fused Term:
     Absolute
     Largest
     Square
+    OwnSquare
     Product
     AbsoluteSum
     Ratio
     Power
+
+# And one for each number of rows that go through it, which is its size.
+cdef struct Alone:
+    char rows[1]
+
+cdef struct Abreast:
+    char rows[F64_LANES]
+
+ctypedef fused Width:
+    Alone
+    Abreast
 
 
 cdef class VectorScorer(Scorer):
@@ -71,6 +89,25 @@ cdef class VectorScorer(Scorer):
         self.query = self.queries + query * self.n_columns
         return 0
 
+    def fill(self, matrix, Py_ssize_t first_row=0):
+        """A block of rows stays in the first cache while queries from the second go past it."""
+        cdef double* distances = <double*>address(matrix)
+        cdef Py_ssize_t n_queries = matrix.shape[0], n_rows = matrix.shape[1]
+        cdef Py_ssize_t height = 16 + (1 << 15) // self.n_columns, first, start, count, query, i
+        cdef Py_ssize_t width = min(8 + 384 // self.n_columns * 8, <Py_ssize_t>BLOCK_ROWS)
+        cdef row_t rows[BLOCK_ROWS]
+        if self.n_columns < 32:  # Writing the matrix in order matters more.
+            height = 1 + self.n_columns // 2
+        with nogil:
+            for first from 0 <= first < n_queries by height:
+                for start from 0 <= start < n_rows by width:
+                    count = min(n_rows - start, width)
+                    for i in range(count):
+                        rows[i] = <row_t>(first_row + start + i)
+                    for query in range(first, min(first + height, n_queries)):
+                        self.prepare(query)
+                        self.score(rows, count, INFINITY, distances + query * n_rows + start)
+
 
 cdef inline void standardize(VectorScorer self, const real* vector, double* out) noexcept nogil:
     """(vector - centres) / scales, which may overflow; a plain copy if there are no scales."""
@@ -93,82 +130,105 @@ cdef inline double largest_size(VectorScorer self, double* vector) noexcept nogi
     return 1.7e308
 
 
-cdef void combine_rows(
-    const Term* term,
-    VectorScorer self,
-    const real* values,
-    const row_t* rows,
-    Py_ssize_t count,
-    double* totals,
-) noexcept nogil:
-    cdef Py_ssize_t n = self.n_columns, i, j
-    cdef double total, gap
-    if Term is Square or Term is Absolute or Term is Largest:
-        if n < 8 and not self.scales:  # The same sum, without vectors that are mostly empty.
-            for i in range(count):
-                total = 0
-                for j in range(n):
-                    gap = values[rows[i] * n + j] - self.query[j]
-                    total = join(term, total, gap * gap if Term is Square else fabs(gap))
-                totals[i] = total
-            return
-    for i in range(count):
-        totals[i] = combine(term, values + rows[i] * n, self.query, self.scales, n)
-
-
 cdef inline double combine(
     const Term* term, const real* row, const double* query, const double* scales, Py_ssize_t n
 ) noexcept nogil:
-    cdef f64v running[4]  # Eight lanes take four registers at most.
-    cdef f64v terms
-    cdef double lanes[8]
-    cdef double total = 0
-    cdef Py_ssize_t start = 0, i, count
-    if n >= 8:
-        for i in range(8 // F64_LANES):
-            running[i] = f64v_splat(0)
-        while start + 8 <= n:
-            for i in range(8 // F64_LANES):
-                terms = terms_at(term, row, query, scales, start + i * F64_LANES, F64_LANES)
-                running[i] = f64v_max(running[i], terms) if Term is Largest else running[i] + terms
-            start += 8
-        for i in range(8 // F64_LANES):
-            f64v_store(lanes + i * F64_LANES, running[i])
-        for i in range(4):
-            lanes[i] = join(term, lanes[2 * i], lanes[2 * i + 1])
-        total = join(term, join(term, lanes[0], lanes[1]), join(term, lanes[2], lanes[3]))
-    while start < n:
-        count = min(n - start, <Py_ssize_t>F64_LANES)
-        f64v_store(lanes, terms_at(term, row, query, scales, start, count))
-        for i in range(count):
-            total = join(term, total, lanes[i])
-        start += count
-    return total
+    return f64v_first(combine_columns(term, <Alone*>NULL, &row, 1, query, scales, n))
 
 
-cdef inline double join(const Term* term, double a, double b) noexcept nogil:
-    return max(a, b) if Term is Largest else a + b
-
-
-cdef inline f64v terms_at(
+cdef inline f64v combine_rows(
     const Term* term,
-    const real* row,
+    const real* values,
+    const row_t* rows,
+    int count,
     const double* query,
     const double* scales,
-    Py_ssize_t start,
-    int count,
+    Py_ssize_t n,
 ) noexcept nogil:
-    """The terms of `count` columns. The other lanes hold no meaning."""
-    cdef f64v a = load(row + start, count), b = load(query + start, count), gaps = a - b
-    if Term is Product:
+    """The totals of 1 to F64_LANES rows. The other lanes hold no meaning."""
+    cdef const real* starts[F64_LANES]
+    cdef double totals[F64_LANES]
+    cdef Py_ssize_t i
+    for i in range(F64_LANES):
+        starts[i], totals[i] = values + rows[min(i, count - 1)] * n, 0
+    if count == 1 or n >= 32 and 4 * count <= F64_LANES or Term is Power and count < F64_LANES:
+        for i in range(count):
+            totals[i] = combine(term, starts[i], query, scales, n)
+        return f64v_of(totals)
+    return combine_columns(term, <Abreast*>NULL, starts, count, query, scales, n)
+
+
+cdef inline f64v combine_columns(
+    const Term* term,
+    const Width* width,
+    const real** rows,
+    int count,
+    const double* query,
+    const double* scales,
+    Py_ssize_t n,
+) noexcept nogil:
+    cdef f64v running[8]  # Each row's eight totals in turn.
+    cdef f64v halves[2]
+    cdef double column[F64_LANES]
+    cdef f64v totals = f64v_splat(0), terms
+    cdef Py_ssize_t n_rows = sizeof(Width), per_row = 8 // F64_LANES, start = 0, row, i, j
+    if n >= 8:
+        for i in range(8):
+            running[i] = f64v_splat(0)
+        while start + 8 <= n:
+            for i in range(per_row):
+                j = start + i * F64_LANES
+                for row in range(n_rows):
+                    terms = terms_of(
+                        term,
+                        load(rows[row] + j, F64_LANES),
+                        f64v_load(query + j),
+                        f64v_load(scales + j) if scales else totals,
+                        scales != NULL,
+                        F64_LANES,
+                    )
+                    running[row * per_row + i] = join(term, running[row * per_row + i], terms)
+            start += 8
+        for j in range(3):
+            for i in range(4 >> j):
+                f64v_deinterleave(halves, running[2 * i], running[2 * i + 1])
+                running[i] = join(term, halves[0], halves[1])
+        totals = running[0]
+    for j in range(start, n):
+        for row in range(F64_LANES):
+            column[row] = rows[row % n_rows][j]
+        terms = terms_of(
+            term,
+            f64v_of(column),
+            f64v_splat(query[j]),
+            f64v_splat(scales[j] if scales else 1),
+            scales != NULL,
+            count,
+        )
+        totals = join(term, totals, terms)
+    return totals
+
+
+cdef inline f64v join(const Term* term, f64v a, f64v b) noexcept nogil:
+    return f64v_max(a, b) if Term is Largest else a + b
+
+
+cdef inline f64v terms_of(
+    const Term* term, f64v a, f64v b, f64v scales, bint is_scaled, int count
+) noexcept nogil:
+    """The terms of the first `count` lanes. The others hold no meaning."""
+    cdef f64v gaps = a - b
+    if Term is OwnSquare:
+        return a * a
+    elif Term is Product:
         return a * b
     elif Term is AbsoluteSum:
         return f64v_abs(a + b)
     elif Term is Ratio:
         return f64v_ratio(f64v_abs(gaps), f64v_abs(a) + f64v_abs(b))
     else:
-        if scales:
-            gaps = gaps / load(scales + start, count)
+        if is_scaled:
+            gaps = gaps / scales
         if Term is Square:
             return gaps * gaps
         elif Term is Power:

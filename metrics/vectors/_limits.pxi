@@ -8,6 +8,7 @@ cdef struct Query:
     double bias
     double error
     double square  # Of the byte columns, before any rounding.
+    double mass
 
 
 cdef void describe(
@@ -24,14 +25,15 @@ cdef void describe(
     # Rounding moves a coordinate by 2 ** -24 of itself, and a row's is at most the query's plus
     # their gap. The gap's part is in the slack.
     cdef double rounded = take_square(point, packer.wide) + take_square(point, packer.blank)
-    query.square = square_of(point, packer.n_columns)
+    query.square = sum_of_powers(point, packer.n_columns, 2)
     if packer.p != 2:  # Otherwise the byte columns' part is in ERROR.
         rounded += query.square
     probe.blur = sqrt(rounded * (packer.n_columns if packer.p == 1 else 1)) / 2.0 ** 22 + TINY
     if packer.has_rest:  # A sum, so it is rounded many times.
         probe.blur += probe.floats[packer.wide.count] * packer.slack / 2
 
-    query.bias = query.error = 0
+    query.bias = query.error = probe.weight = 0
+    query.mass = header[MASS * TILE_ROWS]
     if not n_quads:
         return
     query.bias, query.error = header[BIAS * TILE_ROWS], header[ERROR * TILE_ROWS]
@@ -54,19 +56,6 @@ cdef inline double take_square(double* point, Columns columns) noexcept nogil:
     return total
 
 
-cdef inline double square_of(const double* point, Py_ssize_t n) noexcept nogil:
-    cdef f64v squares = f64v_splat(0)
-    cdef double lanes[F64_LANES]
-    cdef double total = 0
-    cdef Py_ssize_t j
-    for j from 0 <= j < n by F64_LANES:
-        squares += f64v_load(point + j) * f64v_load(point + j)
-    f64v_store(lanes, squares)
-    for j in range(F64_LANES):
-        total += lanes[j]
-    return total
-
-
 cdef void sign_quads(uint32_t* quads, Py_ssize_t n_quads, uint32_t* run_starts) noexcept nogil:
     """Make the codes signed, and find minus each run's product with a row of CODE_ZERO."""
     cdef u32v zeros = u32v_splat(0x80808080U), total = u32v_splat(0)
@@ -85,6 +74,8 @@ cdef void sign_quads(uint32_t* quads, Py_ssize_t n_quads, uint32_t* run_starts) 
 
 cdef double radius_in_frame(Packer packer, double distance) noexcept nogil:
     """No row that the scorer puts within the distance is farther than this in the frame."""
+    if packer.is_relative:  # A share of the masses. Even the least of MOST_MASS spans the BOX.
+        return min(max(distance, 1e-12), 1) * (1 + packer.slack)
     distance = (distance + 1e-300) * packer.stretch  # The scorer's terms may underflow.
     if packer.exponent != 1:
         distance = pow(distance, packer.exponent)
@@ -95,6 +86,8 @@ cdef void set_limit(Packer packer, Query* query, double radius) noexcept nogil:
     """A smaller radius lowers no value, so an old value above the new limit rules a row out."""
     cdef Probe* probe = &query.probe
     cdef double p = packer.p, margin = 1 + packer.slack
+    if packer.is_relative:
+        probe.weight, radius = -radius, radius * query.mass
     # The triangle inequality: codes are no farther apart than the radius and both errors.
     cdef double reach = (radius + probe.blur + query.error) * margin, limit
     if p == 1:  # Both errors are in the biases.

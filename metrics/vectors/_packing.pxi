@@ -6,20 +6,10 @@ cdef enum:
     ERROR  # At least the distance from the row to its code.
     STEP  # The length that one unit of the row's code stands for.
     HEADER_SLOTS
+    MASS = STEP  # Where the geometry is relative and steps are 1: the norm of the unmoved point.
 
-cdef enum:
-    CODE_LIMIT = 127
-    CODE_ZERO = 128
-    # Split totals are read after this many quads, so that each covers 32 columns. If those codes
-    # are no longer than 178 + sqrt(32) / 2 on both sides, their product is under 2 ** 15.
-    RUN_QUADS = 16
-    RUN_LENGTH = 178
-    ERRORS_PER_LENGTH = 256  # No code is longer than this many times its ERROR.
-
-cdef Py_ssize_t READ_AHEAD = 4096  # Bytes. The CPU's own prefetching stops at each page.
 cdef double BOX = 1e12  # Coordinates are clamped to this, so that float32 holds their squares.
-cdef float TINY = 1e-10  # Added to every error, this dwarfs whatever underflows.
-cdef float ROUNDER = 1.5 * 2 ** 23 + CODE_ZERO  # Adding it leaves the code in the lowest byte.
+cdef double MOST_MASS = 1e30
 
 
 cdef struct Columns:
@@ -31,86 +21,135 @@ cdef struct Columns:
 cdef class Packer:
     """Packs rows as a `Frame` says, with the narrow columns as bytes or with all as floats."""
 
-    cdef object owners
+    cdef object owners, place
     cdef double p, unit, typical_length, stretch, exponent, blur
-    cdef const double* origin
-    cdef const double* factors
-    cdef const double* reaches
+    cdef bint normalizes, is_relative
+    # Values are halved, so that none is too far from the origin for float64.
+    cdef const double* half_origin
+    cdef const double* double_factors
     cdef Columns wide, blank, narrow
+    cdef const Py_ssize_t* turns  # Of each column in the order: narrow, padding, wide, blank.
     cdef bint has_rest  # The last float is the norm of what the other slots leave out.
     cdef readonly Py_ssize_t n_columns, n_quads, n_floats, n_slots
-    # Eight times the relative error of any float32 sum here: one rounding a column, and 16 more.
+    # Eight times the relative error of any float32 sum here: one rounding a term, and 16 more.
     cdef double slack
 
     def __init__(self, frame, bint uses_bytes):
         self.p, self.unit, self.typical_length = frame.p, frame.unit, frame.typical_length
         geometry = frame.geometry
         self.stretch, self.exponent, self.blur = geometry.stretch, geometry.exponent, geometry.blur
-        self.n_columns = len(frame.origin)
+        self.normalizes, self.is_relative = geometry.normalizes, geometry.is_relative
+        self.place, self.n_columns = geometry.place, len(frame.origin)
         lists = frame.wide, frame.blank, frame.narrow
         if not uses_bytes:
             lists = np.arange(self.n_columns), np.arange(0), np.arange(0)
         self.wide, self.blank, self.narrow = listed(lists[0]), listed(lists[1]), listed(lists[2])
-        padded = np.zeros((3, self.n_columns + F64_LANES))
-        reaches = BOX / np.maximum(frame.factors, 1e-296)
-        padded[:, :self.n_columns] = frame.origin, frame.factors, reaches
-        self.owners = lists, padded
-        self.origin, self.factors = <double*>address(padded[0]), <double*>address(padded[1])
-        self.reaches = <double*>address(padded[2])
         self.n_quads = (self.narrow.count + 3) // 4
         self.has_rest = uses_bytes and (self.p != 2 or self.blank.count > 0)
         self.n_floats = self.wide.count + self.has_rest
         self.n_slots = HEADER_SLOTS + self.n_quads + self.n_floats
-        self.slack = (self.n_columns + 16) / 2.0 ** 21
+        # Squares are added a quad at a time.
+        n_terms = self.n_columns - (self.narrow.count - self.n_quads) * (self.p == 2)
+        self.slack = (n_terms + 16) / 2.0 ** 21
+
+        cdef Py_ssize_t room = self.n_columns + F32_LANES, i
+        padded, turns = np.zeros((2, room)), np.full(room, self.n_columns + 3, np.intp)
+        self.owners = lists, padded, turns
+        cdef double* moves = <double*>address(padded)
+        cdef Py_ssize_t* turn_of = <Py_ssize_t*>address(turns)
+        cdef const double* origin = <double*>address(frame.origin)
+        cdef const double* factors = <double*>address(frame.factors)
+        for i in range(self.n_columns):
+            moves[i], moves[room + i] = origin[i] / 2, factors[i] * 2
+        for i in range(self.narrow.count):
+            turn_of[self.narrow.numbers[i]] = i
+        for i in range(self.wide.count):
+            turn_of[self.wide.numbers[i]] = 4 * self.n_quads + i
+        for i in range(self.blank.count):
+            turn_of[self.blank.numbers[i]] = 4 * self.n_quads + self.wide.count + i
+        self.half_origin, self.double_factors, self.turns = moves, moves + room, turn_of
 
     def allocate(self, Py_ssize_t n_rows):
         """Room for the tiles of so many rows."""
-        words = aligned_zeros(count_tiles(n_rows) * self.n_slots * TILE_ROWS, np.float32)
-        return words.reshape(-1, self.n_slots, TILE_ROWS)
+        words = aligned_empty(count_tiles(n_rows) * self.n_slots * TILE_ROWS * sizeof(float))
+        return words.view(np.float32).reshape(-1, self.n_slots, TILE_ROWS)
 
     def pack(self, values, tiles, bint are_queries=False):
-        """Fill the tiles. Copies of the last row make up the last tile."""
+        """Fill the tiles, and return the points, or the rows if those only needed normalizing."""
+        if not (self.normalizes and self.fill(values, tiles, are_queries, True)):
+            values = self.place(values)
+            self.fill(values, tiles, are_queries, False)
+        return values
+
+    cdef bint fill(self, values, tiles, bint are_queries, bint normalizes) except -1:
+        """Copies of the last row make up the last tile. Fails if a row is hard to normalize."""
         cdef const char* rows = <char*>address(values)
         cdef float* words = <float*>address(tiles)
-        cdef Py_ssize_t n_rows = len(values), itemsize = values.itemsize, first, lane, row
-        room = aligned_zeros((self.n_columns + F32_LANES) * (F32_LANES + 2), np.float32)
+        cdef Py_ssize_t n_rows = len(values), itemsize = values.itemsize, first, lane
+        room = aligned_empty((self.n_columns + 4) * VECTOR_BYTES)
         cdef f32v* columns = <f32v*>address(room)
-        cdef double* point = <double*>(columns + self.n_columns + F32_LANES)
+        cdef const void* starts[F32_LANES]
+        cdef double gains[F32_LANES]
+        cdef float* header
         with nogil:
             for first from 0 <= first < count_tiles(n_rows) * TILE_ROWS by F32_LANES:
+                header = words + self.word_of(first)
                 for lane in range(F32_LANES):
-                    row = min(first + lane, n_rows - 1)
-                    self.place(rows + row * self.n_columns * itemsize, itemsize, point)
-                    deal(point, self.n_columns, columns + lane)
-                transpose(columns, self.n_columns)
-                self.encode(columns, are_queries, words + self.word_of(first))
+                    starts[lane] = rows + min(first + lane, n_rows - 1) * self.n_columns * itemsize
+                    gains[lane] = self.gain(starts[lane], itemsize, normalizes)
+                    if gains[lane] == 0:
+                        return False
+                    header[MASS * TILE_ROWS + lane] = self.mass(starts[lane], itemsize)
+                if itemsize == 4:
+                    transpose(self, <const float**>starts, gains, columns)
+                else:
+                    transpose(self, <const double**>starts, gains, columns)
+                self.encode(columns, are_queries, header)
+        return True
 
     cdef inline Py_ssize_t word_of(self, Py_ssize_t row) noexcept nogil:
         """Where the row's first slot is among the tiles."""
         return row // TILE_ROWS * self.n_slots * TILE_ROWS + row % TILE_ROWS
 
-    cdef void place(self, const void* row, Py_ssize_t itemsize, double* point) noexcept nogil:
-        """The row's coordinates in the frame, and zeros up to the end of a vector."""
+    cdef inline double gain(
+        self, const void* row, Py_ssize_t itemsize, bint normalizes
+    ) noexcept nogil:
+        """What makes half a point of a row, or 0 if its length is out of range."""
+        cdef double square = self.total(row, itemsize) if normalizes else 1
+        return 0.5 / sqrt(square) if 1e-200 < square < 1e200 else 0
+
+    cdef inline float mass(self, const void* row, Py_ssize_t itemsize) noexcept nogil:
+        return min(self.total(row, itemsize) * self.unit, MOST_MASS) if self.is_relative else 0
+
+    cdef double total(self, const void* row, Py_ssize_t itemsize) noexcept nogil:
         if itemsize == 4:
-            shift(self, <const float*>row, point)
-        else:
-            shift(self, <const double*>row, point)
+            return sum_of_powers(<const float*>row, self.n_columns, self.p)
+        return sum_of_powers(<const double*>row, self.n_columns, self.p)
+
+    cdef void locate(
+        self, const void* row, Py_ssize_t itemsize, double gain, double* point
+    ) noexcept nogil:
+        """The row's coordinates in the frame, and zeros up to the end of a vector."""
+        cdef Py_ssize_t j
+        for j from 0 <= j < self.n_columns by F64_LANES:
+            if itemsize == 4:
+                f64v_store(point + j, in_frame(self, <const float*>row, j, gain))
+            else:
+                f64v_store(point + j, in_frame(self, <const double*>row, j, gain))
 
     cdef void encode(self, f32v* columns, bint are_queries, float* words) noexcept nogil:
         """Write one vector of each slot."""
         cdef float* floats = words + (HEADER_SLOTS + self.n_quads) * TILE_ROWS
+        cdef const f32v* others = columns + 4 * self.n_quads
         cdef Py_ssize_t j
         for j in range(self.wide.count):
-            f32v_store(floats + j * TILE_ROWS, columns[self.wide.numbers[j]])
+            f32v_store(floats + j * TILE_ROWS, others[j])
         if not self.n_quads:
             return
         # The gap between two norms is at most the norm of the gaps.
         cdef f32v rest = f32v_splat(0)
         for j in range(self.blank.count):
-            rest = add_term(self.p, rest, columns[self.blank.numbers[j]])
-        if self.narrow.count < self.n_columns:
-            for j in range(self.narrow.count):
-                columns[j] = columns[self.narrow.numbers[j]]
+            rest = add_term(self.p, rest, others[self.wide.count + j])
         for j in range(self.narrow.count, 4 * self.n_quads):
             columns[j] = f32v_splat(0)
         if self.p == 2:
@@ -126,6 +165,12 @@ cdef inline Py_ssize_t count_tiles(Py_ssize_t n_rows) noexcept nogil:
     return (n_rows + TILE_ROWS - 1) // TILE_ROWS
 
 
+cdef aligned_empty(Py_ssize_t n_bytes):
+    room = np.empty(n_bytes + 64, np.uint8)
+    cdef Py_ssize_t start = -<size_t>address(room) % 64
+    return room[start : start + n_bytes]
+
+
 cdef Columns listed(numbers):
     return Columns(<Py_ssize_t*>address(numbers), len(numbers))
 
@@ -136,134 +181,56 @@ cdef inline f32v add_term(double p, f32v total, f32v values) noexcept nogil:
     return total + f32v_abs(values) if p == 1 else f32v_max(total, f32v_abs(values))
 
 
-cdef inline void shift(Packer packer, const real* row, double* point) noexcept nogil:
+cdef inline double sum_of_powers(const real* row, Py_ssize_t n, double p) noexcept nogil:
+    """For p of 1 or 2."""
+    cdef f64v running[4]
+    cdef f64v values
+    cdef Py_ssize_t start = 0, i
+    for i in range(4):
+        running[i] = f64v_splat(0)
+    while start + 4 * F64_LANES <= n:
+        for i in range(4):
+            values = load(row + start + i * F64_LANES, F64_LANES)
+            running[i] += values * values if p == 2 else f64v_abs(values)
+        start += 4 * F64_LANES
+    for i from start <= i < n by F64_LANES:
+        values = load(row + i, min(n - i, <Py_ssize_t>F64_LANES))
+        running[0] += values * values if p == 2 else f64v_abs(values)
+    return f64v_sum(running[0] + running[1] + (running[2] + running[3]))
+
+
+cdef inline f64v in_frame(Packer packer, const real* row, Py_ssize_t j, double gain) noexcept nogil:
+    """A vector of coordinates, from column j on."""
+    cdef f64v values = load(row + j, min(packer.n_columns - j, <Py_ssize_t>F64_LANES))
+    values = values * f64v_splat(gain) - f64v_load(packer.half_origin + j)
+    values = values * f64v_load(packer.double_factors + j)
     # Clamping moves no two points apart in any column, so no distance grows.
-    cdef Py_ssize_t n = packer.n_columns, j
-    cdef const double* origin = packer.origin
-    cdef const double* reaches = packer.reaches
-    cdef const double* factors = packer.factors
-    cdef f64v offsets, reach
-    for j from 0 <= j < n by F64_LANES:
-        prefetch(<const char*>(row + j) + READ_AHEAD)
-        offsets = load(row + j, min(n - j, <Py_ssize_t>F64_LANES)) - f64v_load(origin + j)
-        reach = f64v_load(reaches + j)
-        f64v_store(point + j, f64v_min(f64v_max(offsets, -reach), reach) * f64v_load(factors + j))
+    return f64v_min(f64v_max(values, f64v_splat(-BOX)), f64v_splat(BOX))
 
 
-cdef inline void deal(const double* point, Py_ssize_t n, f32v* blocks) noexcept nogil:
-    """Round to float32, and put one vector of the point in each square block."""
-    cdef size_t j
-    for j from 0 <= j < <size_t>n by F64_LANES:
-        f64v_store_narrowed(
-            <float*>(blocks + j - j % F32_LANES) + j % F32_LANES, f64v_load(point + j)
-        )
-
-
-cdef inline void transpose(f32v* blocks, Py_ssize_t n) noexcept nogil:
-    """Turn each square block from a vector for each row into a vector for each column."""
+cdef inline void transpose(
+    Packer packer, const real** rows, const double* gains, f32v* columns
+) noexcept nogil:
+    """A vector for each column in its turn, with a lane for each row's coordinate."""
     cdef f32v block[F32_LANES]
     cdef f32v shuffled[F32_LANES]
-    cdef Py_ssize_t start, i
+    cdef f64v second = f64v_splat(0)
+    cdef Py_ssize_t n = packer.n_columns, start, i
+    # The CPU's own prefetching does not foresee the rows that follow these.
+    cdef const real* ahead = rows[F32_LANES - 1] + n
     for start from 0 <= start < n by F32_LANES:
         for i in range(F32_LANES):
-            block[i] = blocks[start + i]
+            prefetch(ahead)
+            if sizeof(real) * F32_LANES > 64:
+                prefetch(ahead + F64_LANES)
+            ahead += F32_LANES
+            if start + F64_LANES < n:
+                second = in_frame(packer, rows[i], start + F64_LANES, gains[i])
+            block[i] = lanes_from_doubles(in_frame(packer, rows[i], start, gains[i]), second)
         for _ in range(lowest_bit(F32_LANES)):
             for i in range(F32_LANES // 2):
                 f32v_interleave(shuffled + 2 * i, block[i], block[i + F32_LANES // 2])
             for i in range(F32_LANES):
                 block[i] = shuffled[i]
         for i in range(F32_LANES):
-            blocks[start + i] = block[i]
-
-
-cdef void encode_for_products(
-    Packer packer, const f32v* columns, bint are_queries, float* words
-) noexcept nogil:
-    """Each row has a step of its own, so an outlier blurs no other row."""
-    cdef f32v step = choose_step(columns, packer.n_quads, are_queries)
-    cdef f32v inverse = f32v_splat(1) / step, square = f32v_splat(0), error = f32v_splat(0)
-    cdef f32v codes[4]
-    cdef f32v misses[4]
-    cdef Py_ssize_t quad, i
-    for quad in range(packer.n_quads):
-        for i in range(4):
-            codes[i] = columns[4 * quad + i] * inverse
-        round_quad(codes, words + (HEADER_SLOTS + quad) * TILE_ROWS)
-        for i in range(4):
-            misses[i] = columns[4 * quad + i] - codes[i] * step
-        square += sum_of_squares(codes) + sum_of_squares(codes + 2)
-        error += sum_of_squares(misses) + sum_of_squares(misses + 2)
-    cdef f32v slack = f32v_splat(packer.slack), length = f32v_sqrt(square) * step
-    error = f32v_sqrt(error)
-    error += slack * (error + length) + f32v_splat(TINY)
-    error = f32v_max(error, length / f32v_splat(ERRORS_PER_LENGTH))
-    f32v_store(words + BIAS * TILE_ROWS, length * (length - slack * length) - error * error)
-    f32v_store(words + ERROR * TILE_ROWS, error)
-    f32v_store(words + STEP * TILE_ROWS, step)
-
-
-cdef inline f32v choose_step(
-    const f32v* columns, Py_ssize_t n_quads, bint are_queries
-) noexcept nogil:
-    """The finest step at which no code, and no split total, overflows."""
-    cdef f32v largest = f32v_splat(TINY), longest = f32v_splat(0), front, back
-    cdef const f32v* four
-    cdef Py_ssize_t start, quad
-    for start from 0 <= start < n_quads by RUN_QUADS:
-        front = back = f32v_splat(0)
-        for quad in range(start, min(start + RUN_QUADS, n_quads)):
-            four = columns + 4 * quad
-            largest = f32v_max(
-                largest, f32v_max(size_of(four, are_queries), size_of(four + 2, are_queries))
-            )
-            front += sum_of_squares(four)
-            back += sum_of_squares(four + 2)
-        if DOT_IS_SPLIT:
-            longest = f32v_max(longest, f32v_max(front, back))
-    return f32v_max(largest / f32v_splat(CODE_LIMIT), f32v_sqrt(longest) / f32v_splat(RUN_LENGTH))
-
-
-cdef f32v encode_on_grid(
-    Packer packer, const f32v* columns, f32v rest, float* words
-) noexcept nogil:
-    """All rows share a step of 1. Returns the rest, with whatever overhangs the grid added.
-
-    A gap is the gap on the grid plus the gap between the overhangs, as both have its sign.
-    """
-    cdef f32v edge = f32v_splat(CODE_LIMIT), total = f32v_splat(0), error = f32v_splat(0)
-    cdef f32v inside[4]
-    cdef f32v codes[4]
-    cdef Py_ssize_t quad, i
-    for quad in range(packer.n_quads):
-        for i in range(4):
-            codes[i] = inside[i] = f32v_min(f32v_max(columns[4 * quad + i], -edge), edge)
-            rest = add_term(packer.p, rest, columns[4 * quad + i] - inside[i])
-        round_quad(codes, words + (HEADER_SLOTS + quad) * TILE_ROWS)
-        for i in range(4):
-            total += codes[i] + f32v_splat(CODE_ZERO)
-            error += f32v_abs(inside[i] - codes[i])
-    f32v_store(words + BIAS * TILE_ROWS, total - error)
-    f32v_store(words + ERROR * TILE_ROWS, error)
-    return rest
-
-
-cdef inline void round_quad(f32v* codes, float* slot) noexcept nogil:
-    """Round four columns in place, and store them as bytes."""
-    cdef u32v quad = u32v_splat(0)
-    cdef f32v shifted
-    cdef int i
-    for i in range(4):
-        shifted = codes[i] + f32v_splat(ROUNDER)
-        quad |= (f32v_bits(shifted) & u32v_splat(255)) << u32v_splat(8 * i)
-        codes[i] = shifted - f32v_splat(ROUNDER)
-    u32v_store(<uint32_t*>slot, quad)
-
-
-cdef inline f32v sum_of_squares(const f32v* pair) noexcept nogil:
-    return f32v_multiply_add(pair[0], pair[0], pair[1] * pair[1])
-
-
-cdef inline f32v size_of(const f32v* pair, bint is_signed) noexcept nogil:
-    """What CODE_LIMIT applies to. Rounding adds at most 1 to a pair, which `dot_add` allows."""
-    cdef f32v a = f32v_abs(pair[0]), b = f32v_abs(pair[1])
-    return a + b if DOT_IS_SPLIT and is_signed else f32v_max(a, b)
+            columns[packer.turns[start + i]] = block[i]

@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport frexp, ldexp, sqrt
 
-from knnkit.simd.tiles cimport prefetch
+from knnkit.simd.lanes cimport prefetch
 
 include "_combine.pxi"
 
@@ -11,6 +11,8 @@ include "_combine.pxi"
 cdef double SMALLEST_SAFE_SUM = 1e-280
 # Below this, 1 - cosine has lost more than three of its digits.
 cdef double NEARLY_PARALLEL = 1e-3
+# Between these, a product of three squared lengths is far from underflow and overflow.
+cdef double LEAST_SQUARE = 1e-60, MOST_SQUARE = 1e60
 
 
 @cython.final
@@ -45,28 +47,58 @@ cdef void score_norms(
 ) noexcept nogil:
     cdef double p = self.power.p
     if p == 1:
-        combine_rows(<Absolute*>NULL, self, values, rows, count, distances)
-        return
-    if p == INFINITY:
-        combine_rows(<Largest*>NULL, self, values, rows, count, distances)
-        return
-    if p == 2:
-        combine_rows(<Square*>NULL, self, values, rows, count, distances)
+        total_rows(<Absolute*>NULL, self, values, rows, count, distances)
+    elif p == 2:
+        total_rows(<Square*>NULL, self, values, rows, count, distances)
+    elif p == INFINITY:
+        total_rows(<Largest*>NULL, self, values, rows, count, distances)
     else:
-        combine_rows(&self.power, self, values, rows, count, distances)
-    if not self.takes_root:
-        return
-    # Roots are taken only of sums near or under the cutoff's; the margins dwarf the rounding.
-    cutoff = cutoff * (1 + 1e-9) + 5e-324
-    cdef double most = (cutoff * cutoff if p == 2 else pow(cutoff, p)) * (1 + 1e-9)
+        total_rows(&self.power, self, values, rows, count, distances)
+        take_roots(self, values, rows, count, cutoff, distances)
+
+
+cdef inline void total_rows(
+    const Term* term,
+    NormScorer self,
+    const real* values,
+    const row_t* rows,
+    Py_ssize_t count,
+    double* distances,
+) noexcept nogil:
+    """Square roots are cheap enough to take at once."""
+    cdef Py_ssize_t n = self.n_columns, start, some, i
+    cdef uint32_t unsafe = 0
+    cdef f64v totals
+    for start from 0 <= start < count by F64_LANES:
+        some = min(count - start, <Py_ssize_t>F64_LANES)
+        totals = combine_rows(term, values, rows + start, some, self.query, self.scales, n)
+        if Term is Square and self.takes_root:
+            unsafe = f64v_outside_bits(totals, SMALLEST_SAFE_SUM, INFINITY) & (1 << some) - 1
+            totals = f64v_sqrt(totals)
+        f64v_store_first(distances + start, totals, some)
+        while unsafe:
+            i, unsafe = start + lowest_bit(unsafe), unsafe & unsafe - 1
+            distances[i] = rescaled_norm(self, values + rows[i] * n)
+
+
+cdef inline void take_roots(
+    NormScorer self,
+    const real* values,
+    const row_t* rows,
+    Py_ssize_t count,
+    double cutoff,
+    double* distances,
+) noexcept nogil:
+    """Only of sums near or under the cutoff's. The margins dwarf the rounding."""
+    cdef double most = pow(cutoff * (1 + 1e-9) + 5e-324, self.power.p) * (1 + 1e-9)
     cdef Py_ssize_t i
     for i in range(count):
-        if not SMALLEST_SAFE_SUM <= distances[i] < INFINITY:
+        if not SMALLEST_SAFE_SUM < distances[i] < INFINITY:
             distances[i] = rescaled_norm(self, values + rows[i] * self.n_columns)
         elif distances[i] > most:
             distances[i] = INFINITY
         else:
-            distances[i] = root(distances[i], p)
+            distances[i] = root(distances[i], self.power.p)
 
 
 cdef double rescaled_norm(NormScorer self, const real* row) noexcept nogil:
@@ -98,10 +130,33 @@ cdef class CosineScorer(VectorScorer):
 
     cdef bint removes_mean
     cdef double query_square
+    # While a matrix is being filled, each vector's `plain_square`. Otherwise NULL.
+    cdef double* query_squares
+    cdef double* row_squares
+    cdef Py_ssize_t first_row
 
     def __init__(self, queries, rows, scales, centres, bint removes_mean=False):
         super().__init__(queries, rows, scales, centres)
         self.removes_mean = removes_mean
+
+    def fill(self, matrix, Py_ssize_t first_row=0):
+        cdef Py_ssize_t n_queries = matrix.shape[0], n_rows = matrix.shape[1], n = self.n_columns, i
+        squares = np.zeros(n_queries + n_rows + F64_LANES)
+        self.query_squares, self.first_row = <double*>address(squares), first_row
+        self.row_squares = self.query_squares + n_queries
+        try:
+            with nogil:
+                for i in range(n_queries):
+                    self.query_squares[i] = plain_square(self, self.queries + i * n)
+                for i in range(first_row, first_row + n_rows):
+                    self.row_squares[i - first_row] = (
+                        plain_square(self, <const float*>self.rows + i * n)
+                        if self.rows_are_float32
+                        else plain_square(self, <const double*>self.rows + i * n)
+                    )
+            VectorScorer.fill(self, matrix, first_row)
+        finally:
+            self.query_squares = self.row_squares = NULL
 
     def directions(self, Py_ssize_t n_rows):
         """The rows as the unit vectors whose angles are measured. A zero vector stays zero."""
@@ -119,7 +174,9 @@ cdef class CosineScorer(VectorScorer):
 
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
         VectorScorer.prepare(self, query)
-        self.query_square = plain_square(self, self.query)
+        self.query_square = (
+            self.query_squares[query] if self.query_squares else plain_square(self, self.query)
+        )
         if self.query_square == 0:
             self.query_square = bring_into_range(self, self.query, self.scratch)
             self.query = self.scratch
@@ -128,14 +185,40 @@ cdef class CosineScorer(VectorScorer):
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
-        cdef Py_ssize_t i, start
-        for i in range(count):
-            start = rows[i] * self.n_columns
-            if self.rows_are_float32:
-                distances[i] = score_cosine(self, <const float*>self.rows + start)
-            else:
-                distances[i] = score_cosine(self, <const double*>self.rows + start)
+        if self.rows_are_float32:
+            score_cosines(self, <const float*>self.rows, rows, count, distances)
+        else:
+            score_cosines(self, <const double*>self.rows, rows, count, distances)
         return 0
+
+
+cdef void score_cosines(
+    CosineScorer self, const real* values, const row_t* rows, Py_ssize_t count, double* distances
+) noexcept nogil:
+    """What `score_cosine` gives, with the usual rows taken abreast."""
+    cdef Py_ssize_t n = self.n_columns, start, some, i
+    cdef uint32_t unusual
+    cdef f64v squares, cosines
+    for start from 0 <= start < count by F64_LANES:
+        some = min(count - start, <Py_ssize_t>F64_LANES)
+        unusual = (1 << some) - 1
+        if not (self.scales or self.removes_mean):
+            if self.row_squares:
+                squares = f64v_load(self.row_squares + (rows[start] - self.first_row))
+            else:
+                squares = combine_rows(
+                    <OwnSquare*>NULL, values, rows + start, some, self.query, NULL, n
+                )
+            cosines = combine_rows(<Product*>NULL, values, rows + start, some, self.query, NULL, n)
+            cosines = cosines / f64v_sqrt(squares * f64v_splat(self.query_square))
+            unusual &= (
+                f64v_outside_bits(squares, LEAST_SQUARE, MOST_SQUARE)
+                | f64v_outside_bits(cosines, -1, 1 - NEARLY_PARALLEL)
+            )
+            f64v_store_first(distances + start, f64v_splat(1) - cosines, some)
+        while unusual:
+            i, unusual = start + lowest_bit(unusual), unusual & unusual - 1
+            distances[i] = score_cosine(self, values + rows[i] * n)
 
 
 cdef inline void find_direction(CosineScorer self, const real* row, double* out) noexcept nogil:
@@ -165,8 +248,8 @@ cdef inline double plain_square(CosineScorer self, const real* vector) noexcept 
     """The squared length, or 0 if the vector needs `bring_into_range` first."""
     if self.scales or self.removes_mean:
         return 0
-    cdef double square = combine(<Square*>NULL, vector, self.zeros, NULL, self.n_columns)
-    return square if 1e-60 < square < 1e60 else 0
+    cdef double square = combine(<OwnSquare*>NULL, vector, self.zeros, NULL, self.n_columns)
+    return square if LEAST_SQUARE < square < MOST_SQUARE else 0
 
 
 cdef double bring_into_range(CosineScorer self, const real* vector, double* out) noexcept nogil:
@@ -180,7 +263,7 @@ cdef double bring_into_range(CosineScorer self, const real* vector, double* out)
             out[j] = ldexp(out[j], -exponent)
     if self.removes_mean:
         remove_mean(out, n)
-    return combine(<Square*>NULL, out, self.zeros, NULL, n)
+    return combine(<OwnSquare*>NULL, out, self.zeros, NULL, n)
 
 
 cdef inline void remove_mean(double* vector, Py_ssize_t n) noexcept nogil:
@@ -216,8 +299,12 @@ cdef inline double cosine_distance(
     cdef Py_ssize_t j
     for j in range(self.n_columns):
         across[j] = row[j] * self.query_square - self.query[j] * dot
-    cdef double sine_square = combine(<Square*>NULL, across, self.zeros, NULL, self.n_columns)
+    cdef double sine_square = combine(<OwnSquare*>NULL, across, self.zeros, NULL, self.n_columns)
     return sine_square / (square * self.query_square * self.query_square) / (1 + cosine)
+
+
+cdef row_t IN_TURN[8]
+IN_TURN[:] = list(range(8))
 
 
 @cython.final
@@ -246,7 +333,8 @@ cdef class WhitenedScorer(VectorScorer):
         return 0
 
     cdef inline double length(self, double* gaps, double* whitened) noexcept nogil:
-        cdef Py_ssize_t n = self.n_columns, j
+        cdef Py_ssize_t n = self.n_columns, some, j
+        cdef f64v lines
         cdef double unit = combine(<Largest*>NULL, gaps, self.zeros, NULL, n)
         if unit == 0 or unit == INFINITY:
             return unit
@@ -255,9 +343,11 @@ cdef class WhitenedScorer(VectorScorer):
         else:
             for j in range(n):
                 gaps[j] /= unit
-        for j in range(n):
-            whitened[j] = combine(<Product*>NULL, self.matrix + j * n, gaps, NULL, n)
-        return unit * sqrt(combine(<Square*>NULL, whitened, self.zeros, NULL, n))
+        for j from 0 <= j < n by F64_LANES:
+            some = min(n - j, <Py_ssize_t>F64_LANES)
+            lines = combine_rows(<Product*>NULL, self.matrix + j * n, IN_TURN, some, gaps, NULL, n)
+            f64v_store_first(whitened + j, lines, some)
+        return unit * sqrt(combine(<OwnSquare*>NULL, whitened, self.zeros, NULL, n))
 
 
 # Values beyond HUGE are shrunk by SHRINKING, which changes no ratio, so that no sum overflows.
@@ -269,8 +359,6 @@ cdef class RatioScorer(VectorScorer):
     """Σ|a - b| / Σ|a + b|, or `by_column` Σ(|a - b| / (|a| + |b|)), after centring and scaling."""
 
     cdef bint by_column, query_is_huge
-    cdef double query_size  # Σ|b|
-    cdef double most_gap  # A greater Σ|a - b| puts a row past the cutoff.
 
     def __init__(self, queries, rows, scales, centres, bint by_column):
         super().__init__(queries, rows, scales, centres)
@@ -280,49 +368,56 @@ cdef class RatioScorer(VectorScorer):
         VectorScorer.prepare(self, query)
         standardize(self, self.query, self.scratch)
         self.query, self.query_is_huge = self.scratch, largest_size(self, self.scratch) > HUGE
-        self.query_size = combine(<Absolute*>NULL, self.query, self.zeros, NULL, self.n_columns)
         return 0
 
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
-        cdef Py_ssize_t i, start
-        # Σ|a + b| is at most Σ|a - b| + 2 Σ|b|. The margins dwarf the rounding.
-        cutoff = cutoff * (1 + 1e-9) + 1e-300
-        self.most_gap = INFINITY
-        if cutoff < 1:
-            self.most_gap = 2 * self.query_size * cutoff / (1 - cutoff) + 1e-300
-        for i in range(count):
-            start = rows[i] * self.n_columns
-            if self.rows_are_float32:
-                distances[i] = score_ratio(self, <const float*>self.rows + start)
-            else:
-                distances[i] = score_ratio(self, <const double*>self.rows + start)
+        if self.rows_are_float32:
+            score_ratios(self, <const float*>self.rows, rows, count, distances)
+        else:
+            score_ratios(self, <const double*>self.rows, rows, count, distances)
         return 0
 
 
-cdef inline double score_ratio(RatioScorer self, const real* row) noexcept nogil:
+cdef void score_ratios(
+    RatioScorer self, const real* values, const row_t* rows, Py_ssize_t count, double* distances
+) noexcept nogil:
+    cdef Py_ssize_t start, some, i
+    cdef uint32_t unusual
+    cdef f64v found
+    for start from 0 <= start < count by F64_LANES:
+        some = min(count - start, <Py_ssize_t>F64_LANES)
+        unusual = (1 << some) - 1
+        if not (self.scales or self.query_is_huge):
+            found = ratios(self, values, rows + start, some, self.query)
+            unusual &= f64v_outside_bits(found, -1, INFINITY)
+            f64v_store_first(distances + start, found, some)
+        while unusual:
+            i, unusual = start + lowest_bit(unusual), unusual & unusual - 1
+            distances[i] = score_ratio(self, values + rows[i] * self.n_columns)
+
+
+cdef double score_ratio(RatioScorer self, const real* row) noexcept nogil:
     cdef double* moved = self.scratch + self.n_columns
     cdef double* query = moved + self.n_columns
-    cdef double distance
     cdef Py_ssize_t j
-    if not (self.scales or self.query_is_huge):
-        distance = ratio(self, row, self.query)
-        if distance == distance:
-            return distance
     standardize(self, row, moved)
     if largest_size(self, moved) <= HUGE and not self.query_is_huge:
-        return ratio(self, moved, self.query)
+        return f64v_first(ratios(self, moved, IN_TURN, 1, self.query))
     for j in range(self.n_columns):
         moved[j], query[j] = moved[j] * SHRINKING, self.query[j] * SHRINKING
-    return ratio(self, moved, query)
+    return f64v_first(ratios(self, moved, IN_TURN, 1, query))
 
 
-cdef inline double ratio(RatioScorer self, const real* row, const double* query) noexcept nogil:
-    """NaN if the sums overflow."""
+cdef inline f64v ratios(
+    RatioScorer self, const real* values, const row_t* rows, int count, const double* query
+) noexcept nogil:
+    """NaN where the sums overflow."""
+    cdef Py_ssize_t n = self.n_columns
     if self.by_column:
-        return combine(<Ratio*>NULL, row, query, NULL, self.n_columns)
-    cdef double gap = combine(<Absolute*>NULL, row, query, NULL, self.n_columns)
-    if gap > self.most_gap:
-        return INFINITY
-    return gap / combine(<AbsoluteSum*>NULL, row, query, NULL, self.n_columns) if gap else 0
+        return combine_rows(<Ratio*>NULL, values, rows, count, query, NULL, n)
+    return f64v_ratio(
+        combine_rows(<Absolute*>NULL, values, rows, count, query, NULL, n),
+        combine_rows(<AbsoluteSum*>NULL, values, rows, count, query, NULL, n),
+    )

@@ -8,14 +8,14 @@ from libc.string cimport memcpy
 from knnkit._core cimport BLOCK_ROWS, Collector, Scorer, address, bound, row_t, wants
 from knnkit.simd.floats cimport *
 from knnkit.simd.integers cimport *
+from knnkit.simd.lanes cimport *
 from knnkit.simd.tiles cimport *
 
 import numpy as np
 
-from knnkit.simd import aligned_zeros
-
 include "_loads.pxi"
 include "_packing.pxi"
+include "_codes.pxi"
 include "_tiles.pxi"
 include "_limits.pxi"
 include "_ranks.pxi"
@@ -24,7 +24,7 @@ ROWS_PER_TILE = TILE_ROWS
 
 cdef enum:
     SWEEP_BYTES = 1 << 17  # Every query of a batch meets this much while it is in the cache.
-    PREFETCHED_BYTES = 4096  # Of each row that is about to be scored.
+    PREFETCHED_BYTES = 256  # Of each row that is about to be scored. The CPU foresees the rest.
 
 
 # A pass offers a query the rows that are farther than `floor`, and no farther than `ceiling`.
@@ -81,24 +81,28 @@ cdef class Sieve:
 
     cdef void* reserve(self, size_t n_bytes) except NULL:
         """Memory on a cache line, which lasts as long as the sieve."""
-        self.owners.append(np.empty(n_bytes + 64, np.uint8))
-        cdef char* start = <char*>address(self.owners[len(self.owners) - 1])
-        return start + -<size_t>start % 64
+        room = aligned_empty(n_bytes)
+        self.owners.append(room)
+        return address(room)
 
     cdef describe(self, queries):
         cdef Packer packer = self.packer
-        cdef Py_ssize_t n = len(queries), itemsize = queries.itemsize, q
+        cdef Py_ssize_t n = len(queries), q
         cdef Py_ssize_t n_words = packer.n_slots + packer.n_quads // RUN_QUADS
         cdef uint32_t* words = <uint32_t*>self.reserve(n * n_words * sizeof(uint32_t))
         cdef double* point = <double*>self.reserve((packer.n_columns + F64_LANES) * sizeof(double))
         self.queries = <Query*>self.reserve(n * sizeof(Query))
         tiles = packer.allocate(n)
-        packer.pack(queries, tiles, are_queries=True)
-        cdef const char* values = <char*>address(queries)
+        points = packer.pack(queries, tiles, are_queries=True)
+        cdef bint normalizes = packer.normalizes and points is queries
+        cdef Py_ssize_t itemsize = points.itemsize
+        cdef const char* values = <char*>address(points)
+        cdef const char* row
         cdef const float* slots = <float*>address(tiles)
         with nogil:
             for q in range(n):
-                packer.place(values + q * packer.n_columns * itemsize, itemsize, point)
+                row = values + q * packer.n_columns * itemsize
+                packer.locate(row, itemsize, packer.gain(row, itemsize, normalizes), point)
                 describe(
                     packer, &self.queries[q], slots + packer.word_of(q), point, words + q * n_words
                 )
@@ -122,39 +126,47 @@ cdef class Sieve:
         cdef const float* words = <float*>address(tiles)
         cdef const row_t* rows = <row_t*>address(numbers)
         cdef Py_ssize_t n_tiles = min(len(tiles), MOST_TILES), first = 0, height, i, q
+        cdef double distance
         with nogil:
             for q in range(self.collector.n_queries):
-                # Only a Power's values need a radius, and they are in range near a sensible one.
-                set_limit(self.packer, &self.queries[q], 0 if self.packer.p == 2 else CODE_LIMIT)
+                set_limit(self.packer, &self.queries[q], self.trial_radius(q))
                 self.queries[q].probe.limit = INFINITY
             while first < self.n_open:
                 height = self.run_group(first, words, n_tiles)
                 for i in range(height):
                     q = self.open_queries[first + i]
-                    self.windows[q].ceiling = self.ranked_distance(q, &self.passed[i], rows, rank)
+                    distance = self.ranked_distance(q, &self.passed[i], rows, rank)
+                    self.windows[q].ceiling = min(self.windows[q].ceiling, distance)
                 first += height
+
+    cdef inline double trial_radius(self, Py_ssize_t q) noexcept nogil:
+        """One at which the values rank the rows well. A Power's are in range near any sane one."""
+        if self.packer.is_relative:
+            return self.windows[q].ceiling if self.windows[q].ceiling <= 1 else 0
+        return 0 if self.packer.p == 2 else CODE_LIMIT
 
     cdef double ranked_distance(
         self, Py_ssize_t q, const Passed* sample, const row_t* numbers, Py_ssize_t rank
     ) except -1 nogil:
-        """The greatest distance among the `rank` rows of least value, and perhaps a few more."""
-        cdef row_t rows[BLOCK_ROWS]
-        cdef double distances[BLOCK_ROWS]
-        cdef Py_ssize_t n = sample.count * TILE_ROWS, start, count = 0, i
+        """The greater distance of the last two among the `rank` or so rows of least value."""
+        cdef row_t rows[2]
+        cdef float values[2]
+        cdef double distances[2]
+        cdef Py_ssize_t n = sample.count * TILE_ROWS, start, count = 0, place, lesser
         cdef float cut = cut_among_many(sample.values, n, rank)
         cdef uint64_t bits
         for start from 0 <= start < n by TILE_ROWS:
             bits = rows_not_above(sample.values + start, cut)
-            while bits and count < min(2 * rank, <Py_ssize_t>BLOCK_ROWS):
-                rows[count] = numbers[start + lowest_bit(bits)]
+            while bits:
+                place, bits = start + lowest_bit(bits), bits & bits - 1
+                lesser = count if count < 2 else values[1] < values[0]
+                if count < 2 or values[lesser] < sample.values[place]:
+                    rows[lesser], values[lesser] = numbers[place], sample.values[place]
                 count += 1
-                bits &= bits - 1
         self.scorer.prepare(q)
-        self.score(rows, count, INFINITY, distances)
-        cdef double greatest = 0
-        for i in range(count):
-            greatest = max(greatest, distances[i])
-        return greatest
+        distances[0] = distances[1] = 0
+        self.score(rows, min(count, 2), INFINITY, distances)
+        return max(distances[0], distances[1])
 
     def sift(
         self, tiles, Py_ssize_t start, Py_ssize_t stop, double grace=INFINITY, double per_row=0

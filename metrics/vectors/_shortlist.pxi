@@ -4,6 +4,7 @@
 cdef enum:
     SLOTS = 32
     MOST_RANKED = 256
+    RANKED_VECTORS = MOST_RANKED // F32_LANES
     UNSEEN = 0x7F800000  # The bits of infinity.
 
 cdef union Key:
@@ -11,7 +12,7 @@ cdef union Key:
     uint32_t bits
 
 cdef struct Shortlist:
-    uint32_t* keys  # Both have room for SLOTS beyond the count.
+    uint32_t* keys  # Both have room for MOST_RANKED // 2 beyond the count.
     uint32_t* places  # In the tree's order of rows.
     Py_ssize_t count
 
@@ -29,7 +30,7 @@ cdef inline void append(Shortlist* found, u32v keys, u32v places, uint32_t chose
 
 
 cdef inline uint32_t at_most(u32v keys, float limit) noexcept nogil:
-    return f32v_not_above_bits(lanes_from_bits(keys), f32v_splat(limit))
+    return f32v_not_above_bits(f32v_from_bits(keys), f32v_splat(limit))
 
 
 cdef inline u32v keys_from(const Shortlist* found, Py_ssize_t start) noexcept nogil:
@@ -40,41 +41,33 @@ cdef inline u32v keys_from(const Shortlist* found, Py_ssize_t start) noexcept no
 
 cdef inline float kth_key(Shortlist* found, Py_ssize_t k) noexcept nogil:
     """The k-th smallest key, or a little more."""
-    if k == 1 or found.count <= SLOTS // 2:
-        return kth_by_counting(found, k, SLOTS // 2)
+    if k == 1:
+        return value_of(lanes_least(least_keys(found, 0, F32_LANES)))
+    if found.count <= SLOTS // 2:
+        return kth_by_sorting(found, k, SLOTS // 2)
     if 3 * k <= 2 * SLOTS:
-        return kth_by_counting(found, k, SLOTS)
+        return kth_by_sorting(found, k, SLOTS)
     return kth_by_bisection(found, k)
 
 
-cdef inline float kth_by_counting(Shortlist* found, Py_ssize_t k, int n_slots) noexcept nogil:
+cdef inline u32v least_keys(Shortlist* found, Py_ssize_t start, Py_ssize_t step) noexcept nogil:
+    cdef u32v least = lanes_lesser(u32v_splat(UNSEEN), keys_from(found, start))
+    while (start := start + step) < found.count:
+        least = lanes_lesser(least, keys_from(found, start))
+    return least
+
+
+cdef inline float kth_by_sorting(Shortlist* found, Py_ssize_t k, int n_slots) noexcept nogil:
     """Deal the keys into slots that each keep their least, and take the k-th of those."""
-    cdef uint32_t slots[SLOTS]
-    cdef u32v own[SLOTS]
-    cdef u32v smaller, kth = u32v_splat(UNSEEN)
-    cdef Py_ssize_t start = 0, i
-    for i in range(n_slots // F32_LANES):
-        own[i] = kth
-    while start < found.count:
-        for i in range(n_slots // F32_LANES):
-            own[i] = lanes_lesser(own[i], keys_from(found, start + i * F32_LANES))
-        start += n_slots
-    for i in range(n_slots // F32_LANES):
-        u32v_store(slots + i * F32_LANES, own[i])
-    for i in range(n_slots // F32_LANES):
-        if k > 1:
-            smaller = count_smaller(slots, n_slots, own[i] + u32v_splat(1))
-            own[i] = own[i] | smaller - u32v_splat(k) >> 31 << 31
-        kth = lanes_lesser(kth, own[i])
-    return value_of(lanes_least(kth))
-
-
-cdef inline u32v count_smaller(const uint32_t* keys, Py_ssize_t count, u32v own) noexcept nogil:
-    cdef u32v smaller = u32v_splat(0)
+    cdef f32v slots[SLOTS]
+    cdef float keys[SLOTS]
     cdef Py_ssize_t i
-    for i in range(count):
-        smaller = lanes_count_less(smaller, u32v_splat(keys[i]), own)
-    return smaller
+    for i in range(n_slots // F32_LANES):
+        slots[i] = f32v_from_bits(least_keys(found, i * F32_LANES, n_slots))
+    sort_vectors(slots, n_slots // F32_LANES)
+    for i in range(n_slots // F32_LANES):
+        f32v_store(keys + i * F32_LANES, slots[i])
+    return keys[k - 1]
 
 
 cdef inline float kth_by_bisection(Shortlist* found, Py_ssize_t k) noexcept nogil:
@@ -111,19 +104,38 @@ cdef inline void keep(Shortlist* found, float limit) noexcept nogil:
     found.count = kept.count
 
 
-cdef inline void rank(const double* distances, Py_ssize_t count, uint8_t* order) noexcept nogil:
-    """Order up to MOST_RANKED distances, but for those that agree to five digits."""
-    cdef uint32_t keys[MOST_RANKED]
-    cdef uint32_t ranks[MOST_RANKED]
-    cdef Py_ssize_t start = 0, i
-    cdef int64_t first, bits
-    memcpy(&first, distances, 8)
-    for i in range(count):
-        # The bits around the first distance's, and then the number, so that no keys are equal.
-        memcpy(&bits, distances + i, 8)
-        keys[i] = min(max((bits - first >> 34) + (1 << 22), 0), (1 << 23) - 1) << 8 | i
-    while start < count:
-        u32v_store(ranks + start, count_smaller(keys, count, u32v_load(keys + start)))
-        start += F32_LANES
-    for i in range(count):
-        order[ranks[i]] = <uint8_t>i
+cdef inline void rank(
+    const double* distances, Py_ssize_t count, double unit, uint32_t* order
+) noexcept nogil:
+    """Order up to MOST_RANKED distances, roughly. The lowest byte of each word has a number."""
+    cdef Py_ssize_t n_slots = SLOTS
+    if count == 1:
+        order[0] = 0
+    elif count <= SLOTS // 2:
+        rank_in_slots(distances, count, unit, order, SLOTS // 2)
+    else:
+        while n_slots < count:
+            n_slots *= 2
+        rank_in_slots(distances, count, unit, order, n_slots)
+
+
+cdef inline void rank_in_slots(
+    const double* distances, Py_ssize_t count, double unit, uint32_t* order, Py_ssize_t n_slots
+) noexcept nogil:
+    cdef f32v slots[RANKED_VECTORS]
+    cdef f64v units = f64v_splat(unit)
+    cdef u32v keys, numbers
+    cdef Py_ssize_t i
+    for i from 0 <= i < n_slots by F32_LANES:
+        keys = f32v_bits(lanes_from_doubles(
+            f64v_load(distances + i) * units, f64v_load(distances + i + F64_LANES) * units
+        ))
+        numbers = lanes_numbered() + u32v_splat(i)
+        # Normal numbers, whatever the distances, and the largest past the last of those.
+        keys = lanes_lesser(keys, u32v_splat(0x7E000000)) + u32v_splat(0x00800000)
+        keys |= u32v_splat(count - 1) - numbers >> 31 << 31
+        keys = lanes_lesser(keys, u32v_splat(0x7F000000))
+        slots[i // F32_LANES] = f32v_from_bits(keys >> 8 << 8 | numbers)
+    sort_vectors(slots, n_slots // F32_LANES)
+    for i from 0 <= i < n_slots by F32_LANES:
+        u32v_store(order + i, f32v_bits(slots[i // F32_LANES]))

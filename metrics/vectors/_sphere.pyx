@@ -5,17 +5,11 @@ Sines are Taylor series over whole vectors, in one order of operations on every 
 
 cimport cython
 from libc.math cimport M_PI, asin, fabs, fmod, hypot, sqrt
+from libc.stdint cimport uint32_t
 
-from knnkit._core cimport BLOCK_ROWS, Scorer, address, row_t
-from knnkit.simd.floats cimport (
-    F64_LANES,
-    f64v,
-    f64v_abs,
-    f64v_load,
-    f64v_splat,
-    f64v_sqrt,
-    f64v_store,
-)
+from knnkit._core cimport Scorer, address, row_t
+from knnkit.simd.floats cimport *
+from knnkit.simd.integers cimport lowest_bit
 
 from math import comb, factorial
 
@@ -38,10 +32,9 @@ cdef struct Unit:
     double rounded_off  # What a half turn exceeds `half_turn` by.
     double radians
 
-# Up to BLOCK_ROWS places, with zeros to the end of a vector.
-cdef struct Block:
-    double latitudes[BLOCK_ROWS + 8]
-    double longitudes[BLOCK_ROWS + 8]
+cdef struct Places:
+    f64v latitudes
+    f64v longitudes
 
 
 @cython.final
@@ -63,48 +56,50 @@ cdef class HaversineScorer(Scorer):
         self.diameter = 2 * radius
 
     cdef int prepare(self, Py_ssize_t query) except -1 nogil:
-        self.latitude = capped(self.queries[2 * query], self.unit)
-        self.longitude = wrapped(self.queries[2 * query + 1], self.unit)
+        self.latitude, self.longitude = self.queries[2 * query], self.queries[2 * query + 1]
+        self.latitude = f64v_first(capped(f64v_splat(self.latitude), self.unit))
+        self.longitude = wrapped(self.longitude, self.unit)
         return 0
 
     cdef int score(
         self, const row_t* rows, Py_ssize_t count, double cutoff, double* distances
     ) except -1 nogil:
-        cdef Block block
-        cdef double ups[8]
-        cdef double acrosses[8]
-        cdef double squares[8]
-        cdef double angles[8]
-        cdef Py_ssize_t start = 0, i
-        cdef f64v latitudes, up, across, square, half = f64v_splat(0.5)
-        cdef f64v own_cosine = latitude_cosine(f64v_splat(self.latitude), self.unit)
-        self.load(rows, count, &block)
-        while start < count:
-            latitudes = f64v_load(block.latitudes + start)
-            up = sine((latitudes - f64v_splat(self.latitude)) * half, self.unit)
-            across = f64v_load(block.longitudes + start) - f64v_splat(self.longitude)
-            across = sine(across * half, self.unit) * f64v_sqrt(
-                own_cosine * latitude_cosine(latitudes, self.unit)
-            )
+        cdef double ups[F64_LANES]
+        cdef double acrosses[F64_LANES]
+        cdef Py_ssize_t start, some, i
+        cdef Unit unit = self.unit
+        cdef Places places
+        cdef uint32_t unusual
+        cdef f64v up, across, square, half = f64v_splat(0.5), diameter = f64v_splat(self.diameter)
+        cdef f64v own_cosine = latitude_cosine(f64v_splat(self.latitude), unit)
+        for start from 0 <= start < count by F64_LANES:
+            some = min(count - start, <Py_ssize_t>F64_LANES)
+            places = self.load(rows + start, some)
+            # The signs of these two do not matter.
+            up = acute_sine((places.latitudes - f64v_splat(self.latitude)) * half, unit)
+            across = (places.longitudes - f64v_splat(self.longitude)) * half
+            across = acute_sine(less_half_turns(across, unit), unit)
+            across = across * f64v_sqrt(own_cosine * latitude_cosine(places.latitudes, unit))
             square = up * up + across * across
-            f64v_store(ups, up)
-            f64v_store(acrosses, across)
-            f64v_store(squares, square)
-            f64v_store(angles, f64v_sqrt(square) * series(ARCSINE, ARCSINE_TERMS, square))
-            for i in range(min(count - start, <Py_ssize_t>F64_LANES)):
-                if squares[i] > NEAR:
-                    angles[i] = asin(sqrt(min(squares[i], 1)))
-                elif squares[i] < 1e-280:
-                    angles[i] = hypot(ups[i], acrosses[i])
-                distances[start + i] = self.diameter * angles[i]
-            start += F64_LANES
+            f64v_store_first(
+                distances + start,
+                f64v_sqrt(square) * series(ARCSINE, ARCSINE_TERMS, square) * diameter,
+                some,
+            )
+            unusual = f64v_outside_bits(square, 1e-280, NEAR) & (1 << some) - 1
+            if unusual:
+                f64v_store(ups, up)
+                f64v_store(acrosses, across)
+            while unusual:
+                i, unusual = lowest_bit(unusual), unusual & unusual - 1
+                distances[start + i] = self.diameter * half_angle(ups[i], acrosses[i])
         return 0
 
     def unit_vectors(self, Py_ssize_t n_rows):
         """The stored places on a sphere of radius 1."""
         points = np.empty((n_rows, 3))
         cdef double* out = <double*>address(points)
-        cdef Block block
+        cdef Places places
         cdef row_t rows[8]
         cdef double axes[3][8]
         cdef f64v latitudes, longitudes, cosines, quarter = f64v_splat(self.unit.half_turn / 2)
@@ -114,37 +109,56 @@ cdef class HaversineScorer(Scorer):
                 count = min(n_rows - start, <Py_ssize_t>F64_LANES)
                 for i in range(count):
                     rows[i] = <row_t>(start + i)
-                self.load(rows, count, &block)
-                latitudes, longitudes = f64v_load(block.latitudes), f64v_load(block.longitudes)
+                places = self.load(rows, count)
+                latitudes, longitudes = places.latitudes, places.longitudes
                 cosines = latitude_cosine(latitudes, self.unit)
                 f64v_store(axes[0], cosines * sine(quarter - longitudes, self.unit))
                 f64v_store(axes[1], cosines * sine(longitudes, self.unit))
-                f64v_store(axes[2], sine(latitudes, self.unit))
+                f64v_store(axes[2], acute_sine(latitudes, self.unit))
                 for i in range(count):
                     for j in range(3):
                         out[3 * (start + i) + j] = axes[j][i]
                 start += count
         return points
 
-    cdef inline void load(self, const row_t* rows, Py_ssize_t count, Block* block) noexcept nogil:
+    cdef inline Places load(self, const row_t* rows, Py_ssize_t count) noexcept nogil:
+        """From 1 to F64_LANES rows. The last fills the other lanes."""
+        cdef f64v pairs[2]
+        cdef double values[16]
+        cdef Py_ssize_t at, i
         cdef const float* floats = <const float*>self.rows
         cdef const double* doubles = <const double*>self.rows
-        cdef Py_ssize_t at, i
-        for i in range(count):
-            at = 2 * <Py_ssize_t>rows[i]
-            block.latitudes[i] = (
-                capped(floats[at], self.unit) if self.rows_are_float32 else doubles[at]
-            )
-            block.longitudes[i] = wrapped(
-                floats[at + 1] if self.rows_are_float32 else doubles[at + 1], self.unit
-            )
-        f64v_store(block.latitudes + count, f64v_splat(0))
-        f64v_store(block.longitudes + count, f64v_splat(0))
+        for i in range(F64_LANES):
+            at = 2 * <Py_ssize_t>rows[min(i, count - 1)]
+            if self.rows_are_float32:
+                values[2 * i], values[2 * i + 1] = floats[at], floats[at + 1]
+            else:
+                values[2 * i], values[2 * i + 1] = doubles[at], doubles[at + 1]
+        f64v_deinterleave(pairs, f64v_of(values), f64v_of(values + F64_LANES))
+        if f64v_outside_bits(pairs[1], -4 * self.unit.half_turn, 4 * self.unit.half_turn):
+            pairs[1] = all_wrapped(pairs[1], self.unit)
+        return Places(capped(pairs[0], self.unit), pairs[1])
 
 
-cdef inline double capped(double latitude, Unit unit) noexcept nogil:
+cdef inline double half_angle(double up, double across) noexcept nogil:
+    """Where the series is too short, or the square underflows."""
+    cdef double square = up * up + across * across
+    return hypot(up, across) if square < 1e-200 else asin(sqrt(min(square, 1)))
+
+
+cdef inline f64v capped(f64v latitudes, Unit unit) noexcept nogil:
     """Float32 rounds a right angle up, to just past the pole."""
-    return min(max(latitude, -unit.half_turn / 2), unit.half_turn / 2)
+    cdef f64v pole = f64v_splat(unit.half_turn / 2)
+    return f64v_min(f64v_max(latitudes, -pole), pole)
+
+
+cdef f64v all_wrapped(f64v longitudes, Unit unit) noexcept nogil:
+    cdef double lanes[F64_LANES]
+    cdef Py_ssize_t i
+    f64v_store(lanes, longitudes)
+    for i in range(F64_LANES):
+        lanes[i] = wrapped(lanes[i], unit)
+    return f64v_load(lanes)
 
 
 cdef inline double wrapped(double longitude, Unit unit) noexcept nogil:
@@ -155,11 +169,18 @@ cdef inline double wrapped(double longitude, Unit unit) noexcept nogil:
 
 
 cdef inline f64v sine(f64v angles, Unit unit) noexcept nogil:
-    cdef f64v turns = rounded(angles * f64v_splat(1 / unit.half_turn))
-    cdef f64v rest = angles - turns * f64v_splat(unit.half_turn)
-    rest = rest - turns * f64v_splat(unit.rounded_off)
+    cdef f64v turns = half_turns(angles, unit)
     cdef f64v is_odd = f64v_abs(turns - rounded(turns * f64v_splat(0.5)) * f64v_splat(2))
-    return acute_sine(rest, unit) * (f64v_splat(1) - is_odd - is_odd)
+    return acute_sine(less_half_turns(angles, unit), unit) * (f64v_splat(1) - is_odd - is_odd)
+
+
+cdef inline f64v half_turns(f64v angles, Unit unit) noexcept nogil:
+    return rounded(angles * f64v_splat(1 / unit.half_turn))
+
+
+cdef inline f64v less_half_turns(f64v angles, Unit unit) noexcept nogil:
+    cdef f64v turns = half_turns(angles, unit)
+    return angles - turns * f64v_splat(unit.half_turn) - turns * f64v_splat(unit.rounded_off)
 
 
 cdef inline f64v latitude_cosine(f64v latitudes, Unit unit) noexcept nogil:

@@ -42,7 +42,8 @@ cdef struct Probe:
     const float* floats
     float step  # Square: -2 times the query's STEP.
     float blur  # How far the rounding of the float columns may have moved a distance.
-    float weight  # Square: the factor of a row's ERROR. Power: the logarithm that scales terms.
+    # The factor of a row's ERROR (Square) or MASS (Absolute). Power: the logarithm of the terms'.
+    float weight
     float limit  # A row whose value is above this is too far.
 
 
@@ -91,7 +92,7 @@ cdef void run_tiles_of(
     cdef f32v sums[TILE_QUERIES][TILE_VECTORS]
     cdef const float* column
     cdef Py_ssize_t n_quads = packer.n_quads, t, j, q, v
-    cdef f32v p = f32v_splat(packer.p), gaps
+    cdef f32v p = f32v_splat(packer.p), gaps, masses
     for q in range(n_queries):
         passed[q].count = 0
     for t in range(n_tiles):
@@ -103,6 +104,11 @@ cdef void run_tiles_of(
             for q in range(n_queries):
                 for v in range(TILE_VECTORS):
                     sums[q][v] = coded_sum(term, totals[q][v], tile + v * F32_LANES, probes[q])
+        if Term is Absolute and packer.is_relative:
+            for q in range(n_queries):
+                for v in range(TILE_VECTORS):
+                    masses = f32v_load(tile + MASS * TILE_ROWS + v * F32_LANES)
+                    sums[q][v] = f32v_multiply_add(masses, f32v_splat(probes[q].weight), sums[q][v])
         column = tile + (HEADER_SLOTS + n_quads) * TILE_ROWS
         for j in range(packer.n_floats):
             for q in range(n_queries):

@@ -78,7 +78,7 @@ cdef inline uint32_t lanes_within(const float* keys, float limit) noexcept nogil
     cdef uint32_t bits = 0
     cdef Py_ssize_t i
     for i in range(NODE_VECTORS):
-        bits |= at_most(lanes_to_bits(f32v_load(keys + i * F32_LANES)), limit) << i * F32_LANES
+        bits |= at_most(f32v_bits(f32v_load(keys + i * F32_LANES)), limit) << i * F32_LANES
     return bits
 
 
@@ -88,6 +88,6 @@ cdef inline Py_ssize_t nearest_lane(const float* keys, uint32_t waiting) noexcep
     cdef Py_ssize_t i
     for i in range(NODE_VECTORS):
         lanes = lanes_numbered() + u32v_splat(i * F32_LANES)
-        tagged = lanes_to_bits(f32v_load(keys + i * F32_LANES)) >> 4 << 4 | lanes
+        tagged = f32v_bits(f32v_load(keys + i * F32_LANES)) >> 4 << 4 | lanes
         least = lanes_lesser(least, tagged | u32v_splat(~waiting) >> lanes << 31)
     return lanes_least(least) % FANOUT

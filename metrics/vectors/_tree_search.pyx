@@ -10,48 +10,18 @@ Each step of a search waits for the last, so a group of queries takes each step 
 
 cimport cython
 from libc.math cimport INFINITY, pow, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
-from knnkit._core cimport Collector, Scorer, address, bound, row_t, wants
-from knnkit.simd.floats cimport (
-    F32_LANES,
-    F64_LANES,
-    f32v,
-    f32v_abs,
-    f32v_load,
-    f32v_max,
-    f32v_min,
-    f32v_multiply_add,
-    f32v_not_above_bits,
-    f32v_splat,
-    f32v_store,
-    f64v,
-    f64v_load,
-    f64v_max,
-    f64v_min,
-    f64v_splat,
-)
-from knnkit.simd.integers cimport count_bits, lowest_bit, u32v, u32v_load, u32v_splat, u32v_store
-from knnkit.simd.lanes cimport (
-    lanes_count,
-    lanes_count_less,
-    lanes_from_bits,
-    lanes_from_bytes,
-    lanes_from_doubles,
-    lanes_from_whole,
-    lanes_least,
-    lanes_lesser,
-    lanes_numbered,
-    lanes_store_chosen,
-    lanes_to_bits,
-    prefetch,
-)
+from knnkit._core cimport BLOCK_ROWS, Collector, Scorer, address, bound, row_t, wants
+from knnkit.simd.floats cimport *
+from knnkit.simd.integers cimport *
+from knnkit.simd.lanes cimport *
 
 import numpy as np
 
 include "_tree_layout.pxi"
 include "_tree_terms.pxi"
+include "_sorting.pxi"
 include "_shortlist.pxi"
 include "_tree_bounds.pxi"
 
@@ -68,6 +38,7 @@ cdef struct Seeker:
     float limit
     bint is_guessing
     Shortlist found
+    double* distances  # Of the shortlist's rows, once they are scored.
     Py_ssize_t due  # The count at which the shortlist next needs attention.
 
 # A node whose children have their keys.
@@ -119,17 +90,19 @@ cdef class Walk:
         self.headroom = 0.1
 
         cdef Py_ssize_t size = min(collector.n_queries, <Py_ssize_t>GROUP), i
-        cdef Py_ssize_t capacity = 2 * k + MOST_RANKED + LEAF_ROWS + SLOTS
+        cdef Py_ssize_t capacity = 2 * k + MOST_RANKED + LEAF_ROWS + MOST_RANKED // 2
         points = np.empty(2 * size * self.n_columns)
         lists = np.empty(2 * size * capacity, np.uint32)
         paths = np.empty(self.n_levels * GROUP * sizeof(Visit), np.uint8)
-        self.owners = tree, points, lists, paths
+        distances = np.zeros(size * capacity + MOST_RANKED)
+        self.owners = tree, points, lists, paths, distances
         self.paths = <Visit*>address(paths)
         cdef double* values = <double*>address(points)
         cdef uint32_t* keys = <uint32_t*>address(lists)
         for i in range(size):
             self.seekers[i].point = Point(values, values + self.n_columns, self.n_columns)
             self.seekers[i].found = Shortlist(keys, keys + capacity, 0)
+            self.seekers[i].distances = <double*>address(distances) + i * capacity
             values, keys = values + 2 * self.n_columns, keys + 2 * capacity
 
     def run(self, points, queries, offsets):
@@ -180,8 +153,8 @@ cdef class Walk:
         key = max(key * (1 + 1e-4 + 2e-7 * self.n_columns), 1e-30)
         return <float>key if key < 1e37 else INFINITY
 
-    cdef void guess(self, Seeker* seeker) noexcept nogil:
-        cdef float kth = kth_key(&seeker.found, self.k), headroom = self.headroom
+    cdef void guess(self, Seeker* seeker, float kth) noexcept nogil:
+        cdef float headroom = self.headroom
         if kth > 16 and self.power.p >= 1:  # Many leaves away, codes' errors are a smaller share.
             headroom = max(headroom * root(16 / kth, self.power.p), <float>4e-4)
         seeker.limit = min(seeker.limit, max(kth * (1 + headroom), <float>1e-30))
@@ -191,12 +164,14 @@ cdef class Walk:
     cdef int attend(self, Seeker* seeker) except -1 nogil:
         """Lower the limit: by a guess, or, where ties or a radius fill the list, by scoring."""
         if seeker.is_guessing:
-            self.guess(seeker)
+            self.guess(seeker, kth_key(&seeker.found, self.k))
             if seeker.due < 2 * self.k + MOST_RANKED:
                 return 0
             # A later guess would leave offered rows above the limit, for a second walk to repeat.
             seeker.is_guessing, seeker.due = False, LEAF_ROWS
         self.fetch(&seeker.found)
+        self.score(seeker)
+        self.rank(seeker)
         self.submit(seeker)
         seeker.limit = min(seeker.limit, self.sure_limit(seeker))
         return 0
@@ -216,27 +191,35 @@ cdef class Walk:
             prefetch(self.stored + found.places[i] * self.row_bytes)
             prefetch(self.stored + found.places[i] * self.row_bytes + self.row_bytes - 1)
 
-    cdef int submit(self, Seeker* seeker) except -1 nogil:
-        """Like `offer`, but nearest first, which is the order that collectors take fastest."""
-        cdef double distances[MOST_RANKED]
-        cdef uint8_t order[MOST_RANKED]
+    cdef inline int score(self, Seeker* seeker) except -1 nogil:
         cdef const row_t* rows = <row_t*>seeker.found.places
-        cdef Py_ssize_t query = seeker.query, count, i
+        cdef Py_ssize_t count = seeker.found.count, start, some
+        cdef double cutoff = bound(self.collector, seeker.query)
         if self.collector.is_abandoned:
             raise InterruptedError
-        self.scorer.prepare(query)
-        self.collector.n_scored += seeker.found.count
-        while seeker.found.count:
-            count = min(seeker.found.count, <Py_ssize_t>MOST_RANKED)
-            self.scorer.score(rows, count, bound(self.collector, query), distances)
-            order[0] = 0
-            if count > 1:
-                rank(distances, count, order)
-            for i in range(count):
-                if wants(self.collector, query, rows[order[i]], distances[order[i]]):
-                    self.collector.add(query, rows[order[i]], distances[order[i]])
-            rows += count
-            seeker.found.count -= count
+        self.scorer.prepare(seeker.query)
+        self.collector.n_scored += count
+        for start from 0 <= start < count by BLOCK_ROWS:
+            some = min(count - start, <Py_ssize_t>BLOCK_ROWS)
+            self.scorer.score(rows + start, some, cutoff, seeker.distances + start)
+        return 0
+
+    cdef inline void rank(self, Seeker* seeker) noexcept nogil:
+        """Nearest first is the order that collectors take fastest. It replaces the keys."""
+        cdef Py_ssize_t count = seeker.found.count, start, some
+        for start from 0 <= start < count by MOST_RANKED:
+            some = min(count - start, <Py_ssize_t>MOST_RANKED)
+            rank(seeker.distances + start, some, seeker.unit, seeker.found.keys + start)
+
+    cdef inline int submit(self, Seeker* seeker) except -1 nogil:
+        cdef Shortlist found = seeker.found
+        cdef const double* distances = seeker.distances
+        cdef Py_ssize_t query = seeker.query, place, i
+        for i in range(found.count):
+            place = (i & -MOST_RANKED) + (found.keys[i] & MOST_RANKED - 1)
+            if wants(self.collector, query, found.places[place], distances[place]):
+                self.collector.add(query, found.places[place], distances[place])
+        seeker.found.count = 0
         return 0
 
 
@@ -260,6 +243,7 @@ cdef int search_group(const Term* term, Walk walk, Py_ssize_t size) except -1 no
         walk.expect_leaf(visit[i].first + lanes[i])
     for i in range(size):
         visit_leaf(term, walk, &seekers[i], &visit[i], lanes[i])
+    guess_together(walk, size, walk.k)
     for i in range(size):
         if seekers[i].found.count >= seekers[i].due:
             walk.attend(&seekers[i])
@@ -268,17 +252,33 @@ cdef int search_group(const Term* term, Walk walk, Py_ssize_t size) except -1 no
             visit = walk.paths + level * GROUP + i
             if visit.waiting & lanes_within(visit.keys, seekers[i].limit):
                 visit_children(term, walk, &seekers[i], visit)
-    for i in range(size):
-        if seekers[i].is_guessing and seekers[i].found.count > walk.k:
-            walk.guess(&seekers[i])
+    guess_together(walk, size, walk.k + 1)
     for i in range(size):
         walk.fetch(&seekers[i].found)
         walk.collector.expect(seekers[i].query)
+    for i in range(size):
+        walk.score(&seekers[i])
+    for i in range(size):
+        walk.rank(&seekers[i])
     for i in range(size):
         walk.submit(&seekers[i])
     for i in range(size):
         make_sure(term, walk, &seekers[i])
     return 0
+
+
+cdef void guess_together(Walk walk, Py_ssize_t size, Py_ssize_t fewest) noexcept nogil:
+    """For the seekers that have found so many rows."""
+    cdef Seeker* seekers[GROUP]
+    cdef float kths[GROUP]
+    cdef Py_ssize_t count = 0, i
+    for i in range(size):
+        seekers[count] = &walk.seekers[i]
+        count += walk.seekers[i].is_guessing & (walk.seekers[i].found.count >= fewest)
+    for i in range(count):
+        kths[i] = kth_key(&seekers[i].found, walk.k)
+    for i in range(count):
+        walk.guess(seekers[i], kths[i])
 
 
 cdef inline int make_sure(const Term* term, Walk walk, Seeker* seeker) except -1 nogil:
@@ -355,6 +355,6 @@ cdef inline void visit_leaf(
             chosen = f32v_not_above_bits(keys[i], limit) & ~f32v_not_above_bits(keys[i], floor)
             chosen &= present >> done
             places = lanes_numbered() + u32v_splat(start + done)
-            append(&found, lanes_to_bits(keys[i]), places, chosen)
+            append(&found, f32v_bits(keys[i]), places, chosen)
             done += F32_LANES
     seeker.found.count = found.count

@@ -57,13 +57,13 @@ cdef inline f32v whole_power(f32v gaps, int p) noexcept nogil:
 cdef inline f32v any_power(f32v gaps, float p) noexcept nogil:
     """2 ** (p log2 gap), never more than 5e-5 of itself too high, unless it is under 1e-37."""
     # Whole bits give a power of two that leaves a mantissa m between the roots of 1/2 and 2.
-    cdef u32v octave = lanes_to_bits(gaps) + u32v_splat(0x004AFB0D) >> 23
-    cdef f32v m = lanes_from_bits(lanes_to_bits(gaps) - (octave - u32v_splat(127) << 23))
+    cdef u32v octave = f32v_bits(gaps) + u32v_splat(0x004AFB0D) >> 23
+    cdef f32v m = f32v_from_bits(f32v_bits(gaps) - (octave - u32v_splat(127) << 23))
     cdef f32v t = (m - f32v_splat(1)) / (m + f32v_splat(1)), square = t * t
     # log2 m = (t + t³/3 + t⁵/5 + ...) 2 / ln 2, and the terms left out are under 2e-6.
     cdef f32v series = f32v_multiply_add(square, f32v_splat(0.57707802), f32v_splat(0.96179669))
     series = f32v_multiply_add(square, series, f32v_splat(2.88539008))
-    cdef f32v x = f32v_multiply_add(t, series, lanes_from_whole(octave - u32v_splat(127)))
+    cdef f32v x = f32v_multiply_add(t, series, f32v_from_integers(octave - u32v_splat(127)))
     x = f32v_min(f32v_max(x * f32v_splat(p), f32v_splat(-125)), f32v_splat(126))
     # Adding 1.5 * 2 ** 23 leaves the nearest whole number in the lowest bits.
     cdef f32v rounded = x + f32v_splat(12582912)
@@ -73,6 +73,6 @@ cdef inline f32v any_power(f32v gaps, float p) noexcept nogil:
     series = f32v_multiply_add(t, series, f32v_splat(0.5))
     series = f32v_multiply_add(t, series, f32v_splat(1))
     series = f32v_multiply_add(t, series, f32v_splat(1))
-    cdef u32v result = lanes_to_bits(series) + (lanes_to_bits(rounded) << 23)
+    cdef u32v result = f32v_bits(series) + (f32v_bits(rounded) << 23)
     # Gaps under 2 ** -100 count as none: underflow may have inflated them.
-    return lanes_from_bits(result & (octave - u32v_splat(27) >> 31) - u32v_splat(1))
+    return f32v_from_bits(result & (octave - u32v_splat(27) >> 31) - u32v_splat(1))

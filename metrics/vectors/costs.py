@@ -6,7 +6,7 @@ import numpy as np
 
 from knnkit import simd
 from knnkit.metrics.vectors.frame import screened_norm
-from knnkit.metrics.vectors.tree import Geometry
+from knnkit.metrics.vectors.geometry import Geometry
 
 # For one value at each SIMD level: baseline, avx2, avx512, avx512vnni.
 BYTE_TILES = {

@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 from knnkit._core import Index, Scorer
 from knnkit.growth.hooks import NOTHING
 from knnkit.metric import Metric, is_number
+from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.metrics.vectors.routes import Routes
 from knnkit.metrics.vectors.scaling import (
     learn_scaling,
@@ -21,7 +22,6 @@ from knnkit.metrics.vectors.scaling import (
 from knnkit.metrics.vectors.scan import Scan
 from knnkit.metrics.vectors.sparse import learn_sparse_scaling, sparse_index, sparse_scorer
 from knnkit.metrics.vectors.sparse_shards import learn_sparse_scaling_of_shards
-from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Records, SparseVectors, Vectors
 from knnkit.registry import register_metric
 from knnkit.sharding import Shards
@@ -106,7 +106,7 @@ class VectorMetric(Metric):
         if isinstance(rows, SparseVectors):
             return sparse_index(self, rows, algorithm)
         geometry = self.geometry()
-        if algorithm == "brute" or geometry is None:
+        if algorithm == "brute" or geometry is None or geometry.is_relative:
             return Scan(self, rows)
         return Routes(self, geometry, rows, insists=algorithm == "tree")
 
@@ -213,13 +213,18 @@ class Cosine(VectorMetric):
 
     def geometry(self) -> Geometry:
         # Unit vectors are sqrt(2 d) apart. A zero vector stays zero, which is nearer than that.
-        return Geometry(2, None, self._directions, stretch=2 + 1e-7, exponent=0.5, blur=1e-12)
+        geometry = Geometry(2, None, self._directions, stretch=2 + 1e-7, exponent=0.5, blur=1e-12)
+        return geometry._replace(normalizes=self._is_plain)
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.scales_ is None and not self.removes_mean
 
     def _directions(self, values: np.ndarray) -> np.ndarray:
         return self.dense_scorer(Vectors(values[:0]), Vectors(values)).directions(len(values))
 
     def effort(self, n_columns: int) -> float:
-        return 1.5 if self.scales_ is None and not self.removes_mean else 4
+        return 1.5 if self._is_plain else 4
 
     def span(self, rows: Vectors) -> float:
         return 2

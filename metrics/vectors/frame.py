@@ -1,12 +1,11 @@
 """The coordinates in which screens see vectors. They decide speed, never results."""
 
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from knnkit.metrics.vectors.tree import Geometry
+from knnkit.metrics.vectors.geometry import Geometry
 
 SURVEYED_ROWS = 64
 GRID_EDGE = 127
@@ -18,7 +17,7 @@ class Frame(NamedTuple):
     The p-norm of a gap here is at most `unit` times the geometry's.
     """
 
-    geometry: "Geometry"
+    geometry: Geometry
     p: float
     origin: np.ndarray
     factors: np.ndarray
@@ -41,7 +40,7 @@ def spread_rows(n_rows: int, count: int) -> np.ndarray:
 
 
 @np.errstate(over="ignore", under="ignore")
-def survey(geometry: "Geometry", values: np.ndarray) -> Frame:
+def survey(geometry: Geometry, values: np.ndarray) -> Frame:
     """Fit a frame to a few rows, by ranks, which outliers do not move."""
     sample = geometry.place(values[spread_rows(len(values), SURVEYED_ROWS)])
     divisors = np.ones(sample.shape[1]) if geometry.scales is None else geometry.scales

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from knnkit._core import Index
 from knnkit.metrics.vectors.frame import spread_rows
+from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.metrics.vectors.scan import Scan
-from knnkit.metrics.vectors.tree import Geometry, Tree, TreeSearch
+from knnkit.metrics.vectors.tree import Tree, TreeSearch
 from knnkit.metrics.vectors.tree_costs import BATCH, TreeCosts, Work
 from knnkit.records import Vectors
 from knnkit.search import THREAD_COST, Job, Wanted

@@ -9,7 +9,7 @@ from knnkit import threads
 from knnkit._core import Collector, Index, Scorer
 from knnkit.metrics.vectors.costs import Costs
 from knnkit.metrics.vectors.frame import spread_rows, survey
-from knnkit.metrics.vectors.tree import Geometry
+from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.records import Vectors
 from knnkit.search import THREAD_COST
 from knnkit.simd import kernel
@@ -18,7 +18,7 @@ SCREENS = "knnkit.metrics.vectors._screens"
 
 BATCH_QUERIES = 510
 BLOCK_VALUES = 1 << 16  # Packed at a time, so that they stay in the cache.
-MOST_RANKED = 100  # A guess scores one block of rows at most.
+MOST_RANKED = 100  # Beyond this, many of the nearest share a class in `cut_among_many`.
 
 
 class Screen:
@@ -30,7 +30,7 @@ class Screen:
     def __init__(
         self, geometry: Geometry, values: np.ndarray, costs: Costs, n_threads: int
     ) -> None:
-        self.place = geometry.place
+        self.is_relative = geometry.is_relative
         self.values, self.costs, self.kernel = values, costs, kernel(SCREENS)
         self.tile_rows = self.kernel.ROWS_PER_TILE
         frame = survey(geometry, values)
@@ -45,7 +45,7 @@ class Screen:
         n_tiles, n_shares = len(self.tiles), 2 * n_threads
 
         def pack(share: int) -> None:
-            if share == n_shares:
+            if share < 0:
                 self._pack(values[self.sample_rows], self.sample)
             else:
                 first, last = n_tiles * share // n_shares, n_tiles * (share + 1) // n_shares
@@ -53,12 +53,12 @@ class Screen:
                     values[first * self.tile_rows : last * self.tile_rows], self.tiles[first:]
                 )
 
-        threads.run(pack, range(n_shares + 1), n_threads)
+        threads.run(pack, range(-1, n_shares), n_threads)
 
     def _pack(self, rows: np.ndarray, tiles: np.ndarray) -> None:
         for start in range(0, len(rows), self.block_rows):
-            points = self.place(rows[start : start + self.block_rows])
-            self.packer.pack(points, tiles[start // self.tile_rows :])
+            block = rows[start : start + self.block_rows]
+            self.packer.pack(block, tiles[start // self.tile_rows :])
 
 
 class Screening(Index):
@@ -82,8 +82,7 @@ class Screening(Index):
         start = first * screen.tile_rows
         stop = min(n_tiles * (part + 1) // n_parts * screen.tile_rows, self.n_rows)
         windows = np.full((len(queries), 2), (-inf, inf))
-        points = screen.place(queries.values)
-        batch = points, screen.values, scorer, collector, windows, self.k or 0
+        batch = queries.values, screen.values, scorer, collector, windows, self.k or 0
         sieve = screen.kernel.Sieve(screen.packer, *batch)
         if self.k is not None:
             self._guess(sieve, self.k, start, stop)
@@ -110,13 +109,15 @@ class Screening(Index):
         expected = (k - 1) * rows.size / (stop - start)
         rank = min(k, ceil(expected + 3 * sqrt(expected) + 1))
         if rank <= min(MOST_RANKED, rows.size // 2):
-            sieve.guess(tiles, rows, rank)
+            # How masses weigh in the ranking depends on the distance, which a first guess gives.
+            for _ in range(1 + screen.is_relative):
+                sieve.guess(tiles, rows, rank)
 
     def _sift_floats(self, sieve: Any, start: int, stop: int) -> None:
         screen = self.screen
         tiles = screen.floats.allocate(screen.block_rows)
         for first in range(start, stop, screen.block_rows):
             last = min(first + screen.block_rows, stop)
-            screen.floats.pack(screen.place(screen.values[first:last]), tiles)
+            screen.floats.pack(screen.values[first:last], tiles)
             sieve.sift(tiles, first, last)
         sieve.drain()

@@ -8,7 +8,7 @@ import numpy as np
 from knnkit._core import Scorer
 from knnkit.metric import is_number
 from knnkit.metrics.vectors.family import VectorMetric
-from knnkit.metrics.vectors.tree import Geometry
+from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.records import Records, Vectors
 from knnkit.records.joining import extremes
 from knnkit.registry import register_metric

@@ -8,8 +8,8 @@ import numpy as np
 from knnkit._core import Scorer
 from knnkit.metrics.vectors.covariance import learn_whitening, learn_whitening_of_shards
 from knnkit.metrics.vectors.family import SCORERS, Cosine, VectorMetric
+from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.metrics.vectors.scaling import saved_scaling
-from knnkit.metrics.vectors.tree import Geometry
 from knnkit.records import Vectors
 from knnkit.registry import register_metric
 from knnkit.saving.checks import shaped, within
@@ -114,6 +114,17 @@ class BrayCurtis(RatioMetric):
     """The sum of |a - b| over the sum of |a + b|: at most 1, unless some values are negative."""
 
     by_column = False
+
+    def geometry(self) -> Geometry:
+        # Σ|a + b| is at most Σ|a| + Σ|b|, and equal to it unless some values are negative.
+        place = np.asarray if self.scales_ is None else self._standardize
+        return Geometry(1, None, place, is_relative=True)
+
+    @np.errstate(over="ignore", under="ignore")
+    def _standardize(self, values: np.ndarray) -> np.ndarray:
+        """As the scorer does."""
+        points = (values - self.centres_) / self.scales_
+        return np.nan_to_num(points, copy=False, posinf=1.7e308, neginf=-1.7e308)
 
     def span(self, rows: Vectors) -> float:
         return 1

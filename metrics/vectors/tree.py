@@ -1,15 +1,15 @@
 """A k-d tree over dense vectors. Its boxes and codes give bounds, and the scorer the distances."""
 
-from collections.abc import Callable
 from copy import copy
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from knnkit import threads
 from knnkit._core import Collector, Index, Scorer
 from knnkit.metrics.vectors.frame import spread_rows
+from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.records import Vectors
 from knnkit.simd import kernel
 
@@ -20,21 +20,6 @@ CELL_ROWS = 4096  # A cell's rows stay in the cache while it is built, and while
 SAMPLES_PER_CELL = 32
 TASKS_PER_THREAD = 4
 BATCH_QUERIES = 1 << 15  # Enough that many fall in the same cell.
-
-
-class Geometry(NamedTuple):
-    """How a metric looks to a tree.
-
-    `place` turns rows into points. If two rows are within a distance d, the p-norm of their
-    points' gaps, each divided by its scale, is at most (d * stretch) ** exponent + blur.
-    """
-
-    p: float
-    scales: np.ndarray | None
-    place: Callable[[np.ndarray], np.ndarray] = np.asarray
-    stretch: float = 1
-    exponent: float = 1
-    blur: float = 0
 
 
 class Tree:
