@@ -72,7 +72,7 @@ def number_objects(values):
     """(numbers, distinct values) for a list or array of hashable objects, by Python equality."""
     if isinstance(values, list):
         values = np.fromiter(values, object, len(values))
-    values = np.ascontiguousarray(values, object)
+    values = np.asarray(values, object).ravel()
     numbers = np.empty(len(values), np.int32)
     cdef PyObject** items = <PyObject**>address(values)
     cdef int32_t* number_of = <int32_t*>address(numbers)

@@ -141,8 +141,16 @@ def test_zeros_of_either_sign_form_one_group(form):
     assert find_groups(Vectors.read(form(X))).first_rows.tolist() == [0]
 
 
-def test_a_list_of_lists_matrix_is_checked():
-    X = lil_array(np.eye(2))
-    X.rows[0][0] = 7
-    with pytest.raises(ValueError, match="not a valid sparse matrix"):
-        Neighbors("cosine", 1).fit(X)
+def test_sparse_matrices_whose_parts_disagree_are_refused():
+    outside, uneven, falling = lil_array(np.eye(2)), lil_array(np.eye(2)), csr_array((9, 9))
+    outside.rows[0], uneven.data[0], falling.indptr[3] = [7], [1.0] * 9999, 10**9
+    for X in (outside, uneven, falling):
+        with pytest.raises(ValueError, match="not a valid sparse matrix"):
+            Neighbors("cosine", 1).fit(X)
+
+
+def test_a_column_number_may_be_any_number_equal_to_it():
+    for label in (False, 0.0):
+        assert pairwise([[0.5, 1], [0, 1]], metric={label: "auto"}).tolist() == [[0, 1], [1, 0]]
+    with pytest.raises(ValueError, match="names no column"):
+        Neighbors({(): "auto"}).fit([[0.5, 1]])

@@ -35,11 +35,11 @@ def types_of(values):
 
 def mark_missing(values, is_missing):
     """A mask over a column of objects. `is_missing` is asked about all but the commonest types."""
-    values, mask = np.ascontiguousarray(values, object), np.zeros(len(values), bool)
+    values, mask = np.ascontiguousarray(values, object), np.zeros(values.shape, bool)
     cdef PyObject** items = <PyObject**>address(values)
     cdef char* marks = <char*>address(mask)
     cdef Py_ssize_t i
-    for i in range(len(mask)):
+    for i in range(<Py_ssize_t>mask.size):
         value = <object>items[i]
         if isinstance(value, float):
             marks[i] = PyFloat_AS_DOUBLE(value) != PyFloat_AS_DOUBLE(value)

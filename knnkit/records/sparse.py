@@ -79,19 +79,31 @@ def read_sparse(X: Any) -> csr_array:
     if X.shape[1] == 0:
         raise no_columns(X.shape)
     try:
-        # SciPy's conversions trust the indices. Copying checks those of the other array formats.
-        X = X.tocsr() if X.format in ("lil", "dok") else X.copy()
-        if hasattr(X, "check_format"):
-            X.check_format()
-    except ValueError as error:
+        matrix = _checked_rows(X)
+    except (TypeError, ValueError) as error:
         raise ValueError(f"X is not a valid sparse matrix: {error}. Build it again.") from None
-    matrix = X.tocsr()
-    matrix.sum_duplicates()
+    if matrix.dtype.itemsize > 8:  # What becomes zero as float64 must not stay listed.
+        with np.errstate(all="ignore"):
+            matrix.data = matrix.data.astype(np.float64)
     if not matrix.data.all():
         matrix.eliminate_zeros()
-    if not (finite := np.abs(matrix.data) <= np.finfo(np.float64).max).all():
+    if not (finite := np.isfinite(matrix.data)).all():
         entry = int(finite.argmin())
         raise unusable(matrix.data[entry], *locate(matrix, entry))
+    return matrix
+
+
+def _checked_rows(X: Any) -> Any:
+    """SciPy's conversions trust the indices, and its own check of them has gaps."""
+    if X.format == "lil" and list(map(len, X.rows)) != list(map(len, X.data)):
+        raise ValueError("a row has more columns than values, or fewer")
+    X = X.tocsr() if X.format in ("lil", "dok") else X.copy()  # Copying checks "coo".
+    if hasattr(X, "check_format"):
+        X.check_format()
+        if (X.indptr[1:] < X.indptr[:-1]).any():
+            raise ValueError("indptr must not decrease")
+    matrix = X.tocsr()
+    matrix.sum_duplicates()
     return matrix
 
 

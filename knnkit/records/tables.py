@@ -7,6 +7,7 @@ from collections.abc import (
     Iterator,
     KeysView,
     Mapping,
+    Sequence,
     Set,
     ValuesView,
 )
@@ -66,7 +67,9 @@ class Table:
             get_close_matches(label, others, cutoff=0.8) for label in absent
         )
 
-    def require(self, labels: Iterable[Hashable]) -> None:
+    def require(self, labels: Sequence[Hashable]) -> None:
+        if not labels:
+            raise ValueError("A field names no column. Give one, or a tuple of several.")
         present = set(self.labels)
         absent = [label for label in labels if label not in present]
         if absent:
@@ -86,7 +89,7 @@ class Table:
             return self._frame.column(label)
         if isinstance(self.source, list):
             return np.asarray(cells_at(self.source, label))
-        values = self.source[:, label]
+        values = self.source[:, int(label)]
         return values if values.dtype.kind in "biufMmO" else values.astype(object)
 
     def distinct(self, label: Hashable) -> Distinct:
@@ -97,7 +100,7 @@ class Table:
 
     def _packed_text(self, label: Any) -> Distinct | None:
         if isinstance(self.source, np.ndarray) and self.source.dtype.kind == "U":
-            return in_array(self.source[:, label])
+            return in_array(self.source[:, int(label)])
         return None if self._frame is None else self._frame.packed_text(label)
 
     def texts(self, label: Hashable) -> Distinct | None:
