@@ -297,6 +297,18 @@ def test_plugins_come_from_a_file_or_a_module(monkeypatch):
     assert "ZeroDivisionError" in mistake("metrics --plugin broken.py")
 
 
+@pytest.mark.parametrize("plugin", ["faulty.py", "faulty"])
+@pytest.mark.parametrize(("fault", "kind"), [("{}[a]", "KeyError"), ("int(a)", "ValueError")])
+def test_a_fault_in_a_plugin_is_one_line_that_says_where(plugin, fault, kind, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.delitem(sys.modules, "faulty", raising=False)
+    code = f"import knnkit\nknnkit.register_metric('faulty', replace=True)(lambda a, b: {fault})"
+    write("faulty.py", code)
+    write("names.csv", "name\nAnna\nBo\n")
+    line = mistake(f"match names.csv --on name=faulty --plugin {plugin}")
+    assert f"faulty.py, line 2, raised {kind}" in line
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

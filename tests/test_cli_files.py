@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import random
 import re
 import unicodedata
 from datetime import date
@@ -11,8 +12,12 @@ from pathlib import Path
 import pytest
 from shell import IRIS, PENGUINS, TOWNS, fit, mistake, predict, run, write
 
+from knnkit.cli import quoting
 from knnkit.cli.labelled import read_labelled
+from knnkit.cli.messages import speaking
 from knnkit.cli.options import Kinds, Reading, Task
+from knnkit.cli.output import writing
+from knnkit.cli.table import open_table
 
 pytestmark = pytest.mark.usefixtures("own_folder")
 
@@ -205,6 +210,66 @@ def test_quotes_around_a_cell_are_not_text_unless_asked():
     text = 'name,n\n"Roma,1\nPisa 5",2\n"Lyon",3\n'
     assert "line 2: a quoted cell takes in the lines below" in predict(text).err
     assert predict(text, "--no-quotes").column("name") == ['"Roma', 'Pisa 5"', '"Lyon"']
+
+
+def test_quotes_that_a_tsv_does_not_need_are_pointed_out():
+    fit("name,y\nParis,a\n", "y")
+    text = 'name\tn\nRoma\t1\n"a, b"\t2\n"Heroes"\t3\n'
+    ran = predict(text)
+    assert ran.column("name") == ["Roma", "a, b", "Heroes"]
+    assert """line 4 ('"Heroes"'): quotes around a cell that needs none""" in ran.err
+    assert predict(text, "--no-quotes").column("name")[2] == '"Heroes"'
+    assert "quotes" not in predict('"name"\t"n"\n"Roma"\t1\n').err
+
+
+CELLS = [
+    "",
+    " a ",
+    "é",
+    "NA",
+    "1.5",
+    '"b"',
+    '"c,;\t""d"',
+    '"e\nf"',
+    '"',
+    '5"',
+    '"g" h',
+    ' "i"',
+    "\0",
+]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", "", " ", "|"])
+def test_blocks_of_lines_are_read_as_single_lines_are(delimiter, monkeypatch, capsys):
+    def read(first_lines):
+        monkeypatch.setattr(quoting, "FIRST_LINES", first_lines)
+        try:
+            with speaking(), open_table("file", Reading(None, True, delimiter)) as table:
+                rows = table.read().reset_index().to_numpy().tolist()
+            return rows, capsys.readouterr()
+        except ValueError as error:
+            return str(error)
+
+    monkeypatch.setattr(quoting, "BLOCK_LETTERS", 20)
+    monkeypatch.setattr("knnkit.cli.table.SAMPLE_ROWS", 3)
+    for seed in range(25):
+        draw = random.Random(seed)
+        cells, end = ["x", "y", *draw.sample(CELLS, 3)], draw.choice(["\n", "\r\n", "\r"])
+        widths = draw.choices([3, 2, 0], [30, 1, 1], k=30)
+        lines = [["p", "q", "r"], *(draw.choices(cells, k=width) for width in widths)]
+        write("file", end.join(map(delimiter.join, lines)))
+        assert read(0) == read(1000)
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("out.csv", ","), ("out.tsv", "\t")])
+def test_cells_are_written_as_the_csv_module_writes_them(name, delimiter):
+    cells = [cell for cell in CELLS if cell != "\0"]
+    with writing(name, ["a,b", "c"], bom=False) as write_rows:
+        write_rows([cells, cells[::-1]])
+    expected = io.StringIO()
+    rows = [["a,b", "c"], *zip(cells, cells[::-1], strict=True)]
+    csv.writer(expected, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    assert Path(name).read_bytes().decode() == expected.getvalue()
 
 
 def test_a_leading_zero_is_named_and_a_metric_of_numbers_overrules_it():

@@ -4,6 +4,8 @@
 through `sources`, `layout`, `table` and `columns`, and results leave through `output`.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -15,6 +17,10 @@ _EXTRA = ("click", "chardet", "clevercsv", "matplotlib", "pandas", "pyarrow", "p
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if arguments is None:
+        # As a program, a fifth of a short run would go on searching imported modules for garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         from knnkit.cli.app import run
 

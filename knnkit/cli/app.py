@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import knnkit
-from knnkit.cli import MISTAKE, messages, options
+from knnkit.cli import MISTAKE, messages, options, plugins
 
 INTERRUPTED = 130
 
@@ -214,13 +214,20 @@ def run(arguments: Sequence[str] | None) -> int:
         return INTERRUPTED
     except click.ClickException as error:
         problem = error.format_message()
-    except OSError as error:
-        problem = f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}."
-        _abandon_output()
-    except (TypeError, ValueError) as error:
-        problem = messages.reworded(str(error))
+    except Exception as error:
+        problem = plugins.failure(error) or _mistake(error)
     click.echo(f"knnkit: {' '.join(problem.splitlines())}", err=True)
     return MISTAKE
+
+
+def _mistake(error: Exception) -> str:
+    """Any other error is knnkit's own fault, and keeps its traceback."""
+    if isinstance(error, OSError):
+        _abandon_output()
+        return f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}."
+    if isinstance(error, TypeError | ValueError):
+        return messages.reworded(str(error))
+    raise error
 
 
 def _abandon_output() -> None:

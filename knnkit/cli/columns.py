@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from knnkit.cli import numbers
 from knnkit.cli.numbers import GAP, NUMBER, PATTERNS, matches
@@ -49,6 +51,11 @@ def infer(table: Table, cells: pd.Series, wants_numbers: bool = False) -> Column
     With `wants_numbers`, nothing is taken for a code.
     """
     name = str(cells.name)
+    values = numbers.plain_floats(cells)
+    if values is not None and (
+        wants_numbers or (values % 1).any() or not matches(cells, CODE).any()
+    ):
+        return Column(name, "number")
     filled = cells[~find_gaps(table, cells)]
     unit = numbers.find_unit(filled)
     bare = numbers.without_unit(filled, unit)
@@ -80,7 +87,8 @@ def _find_codes(filled: pd.Series, bare: pd.Series, unit: str | None) -> pd.Seri
 
 
 def find_gaps(table: Table, cells: pd.Series, is_text: bool = False) -> np.ndarray:
-    gaps = np.asarray(cells.isin(["", *table.reading.missing]), bool)
+    words = pa.array(["", *table.reading.missing], pa.large_string())
+    gaps = np.asarray(pc.is_in(numbers.as_arrow(cells), words), bool)
     return gaps if is_text else gaps | matches(cells, GAP)
 
 
@@ -105,6 +113,10 @@ def read_all(
 
 def read(table: Table, cells: pd.Series, column: Column) -> np.ndarray:
     """The values, with NaN, NaT or None for those that are missing."""
+    if column.kind == "number" and column.unit is None and _has_points(table):
+        floats = numbers.plain_floats(cells)
+        if floats is not None and not find_gaps(table, cells, is_text=True).any():
+            return floats
     gaps = find_gaps(table, cells, is_text=column.kind in ("text", "category", "set"))
     if not gaps.any():
         return READERS[column.kind](table, cells, column)
@@ -152,6 +164,12 @@ def _decimal_mark(table: Table, cells: pd.Series, fits: dict[str, np.ndarray]) -
             "decimals or thousands, and no other number tells. Pass --decimal point or comma."
         )
     return "."
+
+
+def _has_points(table: Table) -> bool:
+    """Whether a point is the decimal mark in a column that has no commas."""
+    mark = table.reading.decimal or table.source.decimal or table.decimal
+    return mark == "." if mark else table.source.delimiter != ";"
 
 
 def _dates(table: Table, cells: pd.Series, column: Column) -> np.ndarray:

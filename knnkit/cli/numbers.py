@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,10 +38,28 @@ def is_gap(cell: str) -> bool:
     return bool(_GAP.fullmatch(cell))
 
 
-def matches(cells: pd.Series, pattern: str) -> np.ndarray:
-    # Arrow compiles the pattern again for each chunk.
-    texts = pa.chunked_array(pa.array(cells, pa.large_string())).combine_chunks()
-    return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"), bool)
+def as_arrow(cells: Any) -> pa.Array:
+    """In one chunk, because Arrow compiles a pattern again for each."""
+    texts = pa.array(getattr(cells, "array", cells), pa.large_string(), from_pandas=True)
+    if isinstance(texts, pa.ChunkedArray):
+        return texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    return texts
+
+
+def matches(cells: Any, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(as_arrow(cells), f"^(?:{pattern})$"), bool)
+
+
+def plain_floats(cells: pd.Series) -> np.ndarray | None:
+    """The values, if there are some and all are finite numbers as a program writes them."""
+    texts = as_arrow(cells)
+    if not len(texts) or not _NUMBER.fullmatch(texts[0].as_py()):
+        return None
+    try:
+        values = np.array(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return values if np.isfinite(values).all() else None
 
 
 def find_unit(cells: pd.Series) -> str | None:

@@ -1,15 +1,15 @@
 """The options that several commands share."""
 
 import functools
-import importlib
 import os
 import re
-import runpy
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
 import click
+
+from knnkit.cli import plugins
 
 Command = Callable[..., None]
 
@@ -125,13 +125,10 @@ def _ks(text: str) -> tuple[int, ...]:
     return tuple(dict.fromkeys(ks))
 
 
-def _load_plugins(context: click.Context, option: click.Parameter, plugins: tuple[str]) -> None:
-    for plugin in dict.fromkeys(plugins):
+def _load_plugins(context: click.Context, option: click.Parameter, given: tuple[str]) -> None:
+    for plugin in dict.fromkeys(given):
         try:
-            if plugin.endswith(".py") or os.path.isfile(plugin):
-                runpy.run_path(plugin)
-            else:
-                importlib.import_module(plugin)
+            plugins.load(plugin)
         except Exception as error:  # The user's own code, which may fail in any way.
             raise click.BadParameter(f"{plugin} raised {type(error).__name__}: {error}") from error
 

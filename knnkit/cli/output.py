@@ -1,8 +1,6 @@
 """Write CSV that is safe to open in a spreadsheet."""
 
-import csv
 import gzip
-import io
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from knnkit.atomic import replacing
-from knnkit.cli.numbers import NUMBER, matches
+from knnkit.cli.numbers import NUMBER, as_arrow, matches
 from knnkit.cli.table import TEXT
 
 Write = Callable[[Sequence[Any]], None]
@@ -42,30 +42,51 @@ def writing(path: str, header: list[str], bom: bool) -> Iterator[Write]:
         if name != path.lower():
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
         # The header waits for the first rows, so that a mistake in them leaves nothing behind.
-        text = io.StringIO()
-        text.write("\ufeff" * bom)
-        writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
-        writer.writerow(_texts(header))
+        waiting = ["\ufeff".encode() * bom, _lines([[name] for name in header], delimiter)]
 
         def write(columns: Sequence[Any]) -> None:
-            writer.writerows(zip(*map(_texts, columns), strict=True))
-            file.write(text.getvalue().encode())
-            text.seek(0)
-            text.truncate()
+            file.writelines([*waiting, _lines(columns, delimiter)])
+            waiting.clear()
 
         yield write
-        write([])
+        file.writelines(waiting)
 
 
-def _texts(values: Any) -> list[str]:
+def _lines(columns: Sequence[Any], delimiter: str) -> bytes:
+    """As the csv module writes them, which would take longer than reading and predicting."""
+    rows = _joined([_cells(column, delimiter) for column in columns], delimiter)
+    return _letters(_joined([rows, ""], "\n"))
+
+
+def _joined(parts: list[Any], between: str) -> pa.Array:
+    texts = (
+        pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in [*parts, between]
+    )
+    return pc.binary_join_element_wise(*texts)
+
+
+def _letters(texts: pa.Array) -> bytes:
+    """The texts end to end."""
+    _, offsets, letters = texts.buffers()
+    ends = np.frombuffer(offsets, np.int64)
+    return bytes(letters[ends[texts.offset] : ends[texts.offset + len(texts)]]) if letters else b""
+
+
+def _cells(values: Any, delimiter: str) -> pa.Array:
     """Missing values are empty, and an apostrophe keeps a spreadsheet from running a formula."""
     if isinstance(values, np.ndarray) and values.dtype == float:
         codes, amounts = pd.factorize(values)
         texts = [f"{amount:.15g}" for amount in amounts.tolist()]
-        return list(np.array([*texts, ""], object)[codes].tolist())
-    cells = pd.Series(values, dtype=TEXT).fillna("")
-    if cells.str.contains("\r", regex=False).any():  # The writer would not quote a bare one.
-        cells = cells.str.replace("\r\n?", "\n", regex=True)
-    if (risky := matches(cells, _FORMULA)).any():
-        cells = cells.mask(risky & ~matches(cells, _AMOUNT), "'" + cells)
-    return list(np.asarray(cells, object).tolist())
+        return as_arrow([*texts, ""]).take(codes % (len(texts) + 1))
+    is_text = getattr(values, "dtype", None) == TEXT
+    cells = as_arrow(values if is_text else pd.array(values, TEXT)).fill_null("")
+    letters = _letters(cells)  # One search of these spares most columns the patterns.
+    if b"\r" in letters:
+        cells = pc.replace_substring_regex(cells, "\r\n?", "\n")
+    if any(sign in letters for sign in b"-+=@\t\n\r") and (risky := matches(cells, _FORMULA)).any():
+        risky[risky] = ~matches(cells.filter(risky), _AMOUNT)
+        cells = pc.if_else(risky, _joined(["'", cells], ""), cells) if risky.any() else cells
+    if any(sign in letters for sign in f'"\n\r{delimiter}'.encode()):
+        quoted = _joined(['"', pc.replace_substring(cells, '"', '""'), '"'], "")
+        cells = pc.if_else(pc.match_substring_regex(cells, f'["\n{delimiter}]'), quoted, cells)
+    return cells

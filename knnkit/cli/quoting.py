@@ -3,13 +3,17 @@
 import csv
 import re
 from collections.abc import Iterator
+from typing import TextIO
 
+from knnkit.cli.blocks import Block, Row, split_regular
 from knnkit.cli.remarks import Remarks
 
-Row = tuple[int, list[str]]
-
 LONGEST_CELL = 1 << 24
+FIRST_LINES = 1100  # Split one by one, because they are looked at for the table's layout.
+BLOCK_LETTERS = 1 << 20
+_REMOVED = "quotes around a cell that needs none are removed; if they are text, pass --no-quotes"
 _KEPT = "quotes are kept as text; --no-quotes also keeps those around whole cells"
+_NEEDLESS = re.compile(r'(?:^|\t)("[^"\t,]+")(?=[\t\r\n]|$)')  # Excel also quotes for a comma.
 _JOINED = "a quoted cell takes in the lines below; if they are rows, pass --no-quotes"
 
 
@@ -17,14 +21,15 @@ def plain_rows(text: Iterator[str], delimiter: str) -> Iterator[Row]:
     return enumerate((_split(line, delimiter) for line in text), 1)
 
 
-def quoted_rows(text: Iterator[str], delimiter: str, remarks: Remarks) -> Iterator[Row]:
+def quoted_rows(text: TextIO, delimiter: str, remarks: Remarks) -> Iterator[Row | Block]:
     csv.field_size_limit(LONGEST_CELL)
     number, width = 1, 0
     lines: list[str] = []  # Those of the row that is being read.
-    unread: list[str] = []  # Those that a stray quote took in, last first.
+    unread: list[str] = []  # Those that a stray quote took in, or that made no block, last first.
+    may_be_plain = False  # A TSV with a row free of quotes may come from a program that has none.
 
     def remembered() -> Iterator[str]:
-        while line := unread.pop() if unread else next(text, ""):
+        while line := unread.pop() if unread else text.readline():
             lines.append(line)
             yield line
 
@@ -41,10 +46,22 @@ def quoted_rows(text: Iterator[str], delimiter: str, remarks: Remarks) -> Iterat
                 else:
                     if len(lines) > 1:
                         remarks.add(_JOINED, [number])
+                    elif '"' not in lines[0]:
+                        may_be_plain |= delimiter == "\t" and len(cells) > 1
+                    elif may_be_plain and (needless := _NEEDLESS.search(lines[0])):
+                        remarks.add(_REMOVED, [number], needless[1])
                     width = len(cells) or width
                     yield number, cells
                 number += len(lines)
                 lines.clear()
+                while number > FIRST_LINES and not unread:
+                    ahead = text.readlines(BLOCK_LETTERS)
+                    block = split_regular(ahead, delimiter, width, quotes=not may_be_plain)
+                    if block is None:
+                        unread += reversed(ahead)
+                        break
+                    yield Block(number, block)
+                    number += len(ahead)
             return
         except csv.Error:
             cells, has_stray = _split_leniently(lines[0], delimiter)

@@ -10,7 +10,7 @@ import pandas as pd
 from knnkit.cli import columns
 from knnkit.cli.columns import Column
 from knnkit.cli.messages import say
-from knnkit.cli.numbers import matches
+from knnkit.cli.numbers import is_gap, matches
 from knnkit.cli.options import Kinds
 from knnkit.cli.sources import LIST_SEPARATOR
 from knnkit.cli.table import Table
@@ -46,6 +46,10 @@ def default_columns(table: Table, cells: pd.DataFrame, target: str, kinds: Kinds
         raise ValueError(f"{table.name} has no values but those of {target!r}. Add a column.")
     marked = table.find_all([*kinds.text, *dict(kinds.sets)])
     for name in [name for name in names if name not in marked]:
+        first = cells[name].array[:MANY_ROWS].tolist()
+        first = [cell for cell in first if not is_gap(cell) and cell not in table.reading.missing]
+        if len(set(first)) < len(first):  # As in most columns, which then need no closer look.
+            continue
         filled = cells[name][~columns.find_gaps(table, cells[name])]
         if len(names) > 1 and _is_row_number(filled):
             say(f"Left out, as a row number: {name}. To use it, name it in --columns.")
@@ -60,8 +64,10 @@ def default_columns(table: Table, cells: pd.DataFrame, target: str, kinds: Kinds
 
 def _is_row_number(cells: pd.Series) -> bool:
     """It counts the rows in order, or would if they had not been shuffled or sampled."""
+    if len(cells) < FEWEST_ROW_NUMBERS or not re.fullmatch(_WHOLE, cells.iloc[0]):
+        return False
     is_whole = matches(cells, _WHOLE)
-    if len(cells) < FEWEST_ROW_NUMBERS or not is_whole[:-1].all():  # The last may be "Total".
+    if not is_whole[:-1].all():  # The last may be "Total".
         return False
     values = cells[is_whole].astype(float).to_numpy()
     return len(np.unique(values)) == len(values) and bool(

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, time
-from functools import partial
 from itertools import islice
 from tempfile import TemporaryFile
 from typing import Any
@@ -21,9 +20,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
+from knnkit.cli.blocks import Block, Row
 from knnkit.cli.messages import say
 from knnkit.cli.options import Reading
-from knnkit.cli.quoting import Row, plain_rows, quoted_rows
+from knnkit.cli.quoting import plain_rows, quoted_rows
 from knnkit.cli.remarks import Remarks
 from knnkit.display import listed
 
@@ -32,7 +32,8 @@ ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 ONE_COLUMN = "\x1f"  # A delimiter that text does not hold.
 LIST_SEPARATOR = "|"
-BLOCK = 1 << 16
+ENCODING_BYTES = 1 << 25  # The first accent may come many rows in.
+DIALECT_LETTERS = BLOCK_CELLS = 1 << 16
 DIALECT_LINES = 60
 
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, CalamineError, pa.ArrowException)
@@ -42,7 +43,7 @@ _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, CalamineError, pa.ArrowExcept
 class Source:
     """`header`, `kinds` and `decimal` are what the format itself declares, where it does."""
 
-    rows: Iterator[Row]
+    rows: Iterator[Row | Block]
     row_word: str = "row"
     delimiter: str | None = None
     header: list[str] | None = None
@@ -91,28 +92,26 @@ def _starts_with(file: Any, *signatures: bytes) -> bool:
 
 
 def _encoding(file: Any, name: str) -> str:
-    # The first accent may come a million rows in, and the ASCII before it says nothing.
-    blocks = iter(partial(file.read, BLOCK), b"")
-    sample = next((block + file.read(BLOCK) for block in blocks if not block.isascii()), b"")
-    file.seek(0)
-    sample = sample or file.read(BLOCK)
-    file.seek(0)
     found = chardet.detect(
-        sample, max_bytes=BLOCK + 4, include_encodings=ENCODINGS, compat_names=False
+        file.read(ENCODING_BYTES + 1),
+        max_bytes=ENCODING_BYTES,
+        include_encodings=ENCODINGS,
+        compat_names=False,
     )["encoding"]
+    file.seek(0)
     if found is None:
         raise ValueError(
             f"{name} is not CSV, TSV, a workbook or Parquet. If it is text, pass --encoding."
         )
     if found == "cp1252":
         say(f"{name} is read as Windows-1252. If its letters come out wrong, pass --encoding.")
-    return found
+    return "utf-8" if found == "ascii" else found
 
 
 def _text(text: io.TextIOWrapper, name: str, reading: Reading) -> Source:
     delimiter = reading.delimiter
     if delimiter is None:
-        sample = "".join(islice(filter(str.strip, text), DIALECT_LINES))[:BLOCK]
+        sample = "".join(islice(filter(str.strip, text), DIALECT_LINES))[:DIALECT_LETTERS]
         dialect = clevercsv.Detector().detect(sample.replace("\0", ""), list(DELIMITERS))
         if dialect is None:
             raise ValueError(f"What separates the cells of {name} is unclear. Pass --delimiter.")
@@ -155,12 +154,15 @@ def _parquet(file: Any) -> Source:
     fields = [each for each in parquet.schema_arrow if not each.name.startswith("__index_level_")]
     header = [each.name for each in fields]
     kinds = {n: kind for n, each in enumerate(fields) if (kind := _declared_kind(each.type))}
-    rows = (
-        list(cells)
-        for batch in parquet.iter_batches(max(1, BLOCK // max(1, len(header))), columns=header)
-        for cells in zip(*map(_column_texts, batch.columns), strict=True)
-    )
-    return Source(enumerate(rows, 1), header=[n.strip() for n in header], kinds=kinds, decimal=".")
+    blocks = _blocks(parquet.iter_batches(1 + BLOCK_CELLS // max(1, len(header)), columns=header))
+    return Source(blocks, header=[name.strip() for name in header], kinds=kinds, decimal=".")
+
+
+def _blocks(batches: Iterator[Any]) -> Iterator[Block]:
+    line = 1
+    for batch in batches:
+        yield Block(line, pa.table(list(map(_column_texts, batch.columns)), batch.schema.names))
+        line += len(batch)
 
 
 def _declared_kind(dtype: Any) -> str | None:
@@ -169,15 +171,17 @@ def _declared_kind(dtype: Any) -> str | None:
     return "text" if dtype in ("string", "large_string") or pa.types.is_dictionary(dtype) else None
 
 
-def _column_texts(column: Any) -> list[str]:
+def _column_texts(column: Any) -> Any:
     if _declared_kind(column.type) == "set":
-        items = (re.sub(r"[\\|]", r"\\\g<0>", item) for item in _column_texts(column.flatten()))
+        flat = _column_texts(column.flatten()).to_pylist()
+        items = (re.sub(r"[\\|]", r"\\\g<0>", item) for item in flat)
         lengths = column.value_lengths().fill_null(0).to_pylist()
-        return [LIST_SEPARATOR.join(islice(items, length)) for length in lengths]
+        return pa.array([LIST_SEPARATOR.join(islice(items, n)) for n in lengths], pa.large_string())
     if not pa.types.is_nested(column.type):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Such as bytes of no text.
-            return list(column.cast(pa.string()).fill_null("").to_pylist())
-    return ["" if cell is None else _cell_text(cell) for cell in column.to_pylist()]
+            return column.cast(pa.large_string()).fill_null("")
+    texts = ["" if cell is None else _cell_text(cell) for cell in column.to_pylist()]
+    return pa.array(texts, pa.large_string())
 
 
 def list_items(text: str) -> list[str]:

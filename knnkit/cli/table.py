@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from itertools import chain, dropwhile, islice, tee, zip_longest
+from itertools import chain, dropwhile, groupby, islice, zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knnkit.cli.blocks import Block, Row, rows_of
 from knnkit.cli.layout import find_layout, folded
 from knnkit.cli.messages import say
 from knnkit.cli.numbers import find_mark
 from knnkit.cli.options import Reading
-from knnkit.cli.quoting import Row
 from knnkit.cli.remarks import Remarks
 from knnkit.cli.sources import DELIMITERS, Source, open_source
 from knnkit.display import counted, listed, plain
@@ -43,10 +44,8 @@ class Table:
         self.name, self.source, self.reading = name, source, reading
         self.remarks = source.remarks or Remarks(name, source.row_word)
         # Where the format declares the header there is no layout to find.
-        n_sampled = SAMPLE_ROWS if source.header is None else 0
-        rows, ahead = tee(source.rows)
-        stripped = ((n, [cell.strip(PADDING) for cell in cells]) for n, cells in ahead)
-        sample = list(islice((row for row in stripped if any(row[1])), n_sampled))
+        self._rows = source.rows
+        sample = self._ahead() if source.header is None else []
         self.header, first_line = source.header, 1
         if not self.header:
             self.header, first_line = self._take_header(sample, expected, expects_header)
@@ -57,27 +56,56 @@ class Table:
         if len(set(self.header or ()) - {""}) < sum(map(bool, self.header or ())):
             say(f"Names repeat in the header of {name}, so its columns are {self._listing()}.")
         self.decimal = find_mark(map(list, zip_longest(*(c for _, c in sample), fillvalue="")))
-        self._rows = _without_blank_end(dropwhile(lambda row: row[0] < first_line, rows))
+        self._rows = _without_blank_end(dropwhile(lambda row: row[0] < first_line, self._rows))
 
     def peek(self, name: str) -> pd.Series:
         """The first cells of a column, which `batches` will still give."""
-        rows, place = list(islice(self._rows, SAMPLE_ROWS)), self.names.index(name)
-        self._rows = chain(rows, self._rows)
-        cells = [cells[place].strip(PADDING) for _, cells in rows if place < len(cells)]
+        place = self.names.index(name)
+        cells = [cells[place] for _, cells in self._ahead() if place < len(cells)]
         return pd.Series(cells, dtype=TEXT, name=name)
 
+    def _ahead(self) -> list[Row]:
+        """The next rows that are not blank, stripped. They are put back."""
+        seen, sample = list[Row](), list[Row]()
+        for piece in self._rows:
+            for line, cells in rows_of(piece):
+                seen.append((line, cells))
+                if len(sample) < SAMPLE_ROWS and any(texts := [c.strip(PADDING) for c in cells]):
+                    sample.append((line, texts))
+            if len(sample) == SAMPLE_ROWS:
+                break
+        self._rows = chain(seen, self._rows)
+        return sample
+
     def batches(self) -> Iterator[pd.DataFrame]:
-        width = len(self.names)
-        while True:
-            # One flat list, because a list for each row keeps the garbage collector busy.
-            lines, flat = [], []
-            for line, cells in islice(self._rows, max(FEWEST_BATCH_ROWS, BATCH_CELLS // width)):
-                lines.append(line)
-                flat += cells if len(cells) == width else self._fitted(line, cells)
-            if not lines:
-                return
-            if len(batch := self._batch(lines, flat)):
+        size = max(FEWEST_BATCH_ROWS, BATCH_CELLS // len(self.names))
+        parts = self._parts(size)
+        for first in parts:
+            lines, cells = [first[0]], [first[1]]
+            while sum(map(len, lines)) < size and (part := next(parts, None)):
+                lines.append(part[0])
+                cells.append(part[1])
+            if len(batch := self._batch(np.concatenate(lines), pa.concat_tables(cells))):
                 yield batch
+
+    def _parts(self, most_rows: int) -> Iterator[tuple[np.ndarray, pa.Table]]:
+        """Line numbers and their cells."""
+        width = len(self.names)
+        pieces: Any
+        for kind, pieces in groupby(_as_wide_as(width, self._rows), type):
+            if kind is Block:
+                for line, block in pieces:
+                    yield np.arange(line, line + len(block)), block.rename_columns(self.names)
+            while kind is not Block:
+                # One flat list, because a list for each row keeps the garbage collector busy.
+                lines, flat = list[int](), list[str]()
+                for line, cells in islice(pieces, most_rows):
+                    lines.append(line)
+                    flat += cells if len(cells) == width else self._fitted(line, cells)
+                if not lines:
+                    break
+                columns = [pa.array(flat[n::width], pa.large_string()) for n in range(width)]
+                yield np.array(lines), pa.table(columns, self.names)
 
     def read(self) -> pd.DataFrame:
         batches = list(self.batches())
@@ -157,15 +185,13 @@ class Table:
             and len({row[0] for row in rows}) == len(rows)
         )
 
-    def _batch(self, lines: list[int], flat: list[str]) -> pd.DataFrame:
+    def _batch(self, lines: np.ndarray, cells: pa.Table) -> pd.DataFrame:
         width = len(self.names)
-        by_column = np.arange(len(flat)).reshape(-1, width).T.ravel()
-        texts = pc.utf8_trim(pa.array(flat, pa.large_string()), PADDING).take(by_column)
         columns = {
-            name: pd.arrays.ArrowStringArray(texts.slice(number * len(lines), len(lines)))
-            for number, name in enumerate(self.names)
+            name: pd.arrays.ArrowStringArray(pc.utf8_trim(column.combine_chunks(), PADDING))
+            for name, column in zip(self.names, cells.columns, strict=True)
         }
-        batch = pd.DataFrame(columns, np.array(lines), copy=False)
+        batch = pd.DataFrame(columns, lines, copy=False)
         if self.source.header is not None or width == 1:
             return batch  # A row of nulls in Parquet, or a gap in a list, is a record.
         is_blank = _rows_equal(batch, [""] * width)
@@ -219,10 +245,19 @@ def distinct(header: list[str]) -> list[str]:
     return list(names)
 
 
-def _without_blank_end(rows: Iterable[Row]) -> Iterator[Row]:
+def _as_wide_as(width: int, pieces: Iterable[Row | Block]) -> Iterator[Row | Block]:
+    """A block of another width is taken apart, so that each of its rows is fitted."""
+    for piece in pieces:
+        if isinstance(piece, Block) and piece.cells.num_columns != width:
+            yield from rows_of(piece)
+        else:
+            yield piece
+
+
+def _without_blank_end(rows: Iterable[Row | Block]) -> Iterator[Row | Block]:
     n_blank = 0
     for row in rows:
-        if not row[1]:
+        if not len(row[1]):
             n_blank += 1
             continue
         if n_blank:
