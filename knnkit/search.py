@@ -10,7 +10,8 @@ from knnkit._core import Collector, Index
 from knnkit.hits import HIT_BUDGET, Hits
 from knnkit.metric import Metric
 from knnkit.progress import Progress
-from knnkit.records import Records, SparseVectors, Vectors
+from knnkit.records import Records, Sets, SparseVectors, Vectors
+from knnkit.records.categories import Categories
 
 Result = TypeVar("Result")
 
@@ -20,6 +21,7 @@ BATCHES_PER_THREAD = 4  # So that threads finish together although queries diffe
 LONG_BATCH_COST = 500_000_000  # Nanoseconds to wait for a progress bar to move.
 INSTANT_COST = 30_000_000  # Nanoseconds of work that nobody would want to interrupt.
 INSTANT_BYTE_PAIRS = 200_000_000  # An index's cost does not allow for long strings.
+LINEAR_RECORDS = Vectors, SparseVectors, Sets, Categories  # A pair costs the sum of their sizes.
 DENSE_BATCH_VALUES = 1 << 24  # Of sparse queries that are made dense, to meet dense rows.
 LEAST_SHORTENED_BATCH = 64  # Queries enough to share the reading of the rows.
 PYTHON_PAIR_COST = 500  # Nanoseconds, roughly, for a metric that holds the GIL.
@@ -51,7 +53,7 @@ class Job(NamedTuple):
 def is_instant(queries: Records, rows: Records, index: Index) -> bool:
     """Whether the work is surely too short for anyone to interrupt."""
     return len(queries) * index.cost < INSTANT_COST and (
-        isinstance(queries, Vectors) or queries.nbytes * rows.nbytes < INSTANT_BYTE_PAIRS
+        isinstance(queries, LINEAR_RECORDS) or queries.nbytes * rows.nbytes < INSTANT_BYTE_PAIRS
     )
 
 

@@ -95,17 +95,26 @@ class Store:
     def scorer(self, queries: Records) -> Scorer:
         return self.metric.scorer(self.metric.encode(queries, self.encoded), self.encoded)
 
+    def left_out(self, request: Request) -> tuple[Request, Groups | None]:
+        """The request with the stored rows as its queries, and the rows that each stands for."""
+        if self.groups is None or not self.metric.needs_labels:
+            queries, groups = self.metric.left_out(self.records), self.groups
+        else:  # Each row leaves its own label out, so identical rows may be different queries.
+            queries = self.metric.left_out(self.every_row(self.records))
+            if (groups := find_groups(queries)) is not None:
+                queries = queries.take(groups.first_rows)
+        # A stored row finds itself too, which takes one more place.
+        wanted = request.wanted._replace(k=request.wanted.k and request.wanted.k + 1)
+        return request._replace(queries=queries, wanted=wanted), groups
+
     def plan(self, request: Request) -> Search:
         """A search among the groups, with whatever index it needs built."""
         queries, wanted, algorithm, n_threads = request
-        if wanted.k is not None:
-            # A stored row finds itself too, which takes one more place.
-            wanted = wanted._replace(k=min(wanted.k + (queries is None), len(self.records)))
-        job = Job(
-            self.metric.left_out(self.records) if queries is None else queries,
-            wanted,
-            n_threads if self.metric.releases_gil else 1,
-        )
+        if queries is None:
+            return self.plan(self.left_out(request)[0])
+        if wanted.k is not None and wanted.k > len(self.records):
+            wanted = wanted._replace(k=len(self.records))
+        job = Job(queries, wanted, n_threads if self.metric.releases_gil else 1)
         may_build = algorithm not in self._indexes or len(job.queries) > FEW_QUERIES
         if may_build and self.metric.releases_gil and self.encoded.nbytes > LARGE_BYTES:
             return threads.interruptibly(lambda: self._route(algorithm, job))
@@ -130,7 +139,7 @@ class Store:
         """
         queries = request.queries
         if queries is None:
-            return self._search_stored(self.plan(request), consume)
+            return self._search_stored(request, consume)
         if not len(queries):
             no_hits = Hits(np.zeros(1, np.intp), np.empty(0, np.intp), np.empty(0))
             return [consume(no_hits, None)], None
@@ -143,9 +152,10 @@ class Store:
         return results, None if repeats is None else repeats.of_row
 
     def _search_stored(
-        self, search: Search, consume: Consumer[Result]
+        self, request: Request, consume: Consumer[Result]
     ) -> tuple[list[Result], np.ndarray | None]:
-        groups = self.groups
+        request, groups = self.left_out(request)
+        search = self.plan(request)
         if groups is None:
             return search.run(lambda rows, hits: consume(hits, np.r_[rows])), None
 

@@ -95,3 +95,18 @@ def test_leave_one_out_scores_few_rows():
     search = model._store.plan(model._request(None, Wanted(5)))
     search.run(lambda batch, hits: None)
     assert search.n_scored < 0.05 * len(rows) ** 2
+
+
+@pytest.mark.parametrize("n_rows", [30, 1500])
+def test_repeated_rows_each_leave_their_own_label_out(n_rows):
+    rng = np.random.default_rng(4)
+    rows, labels = rng.integers(3, size=(n_rows, 2)).tolist(), rng.integers(3, size=n_rows).tolist()
+    model = Neighbors("value_difference", n_rows // 2).fit(rows, labels)
+    distances, found = model.kneighbors()
+    for i in range(6):
+        expected = plain(rows[i], rows[:i] + rows[i + 1 :], labels[:i] + labels[i + 1 :])
+        assert_allclose(distances[i], sorted(expected)[: n_rows // 2], atol=1e-14)
+        assert i not in found[i]
+    search = model._store.plan(model._request(None, Wanted(5)))
+    search.run(lambda batch, hits: None)
+    assert search.n_scored <= 9 * 30

@@ -37,11 +37,10 @@ class Evidence:
         self.query.names = store.records.names
         if own_row is not None:
             own_rows = np.array([own_row])
-            own_groups = own_rows if store.groups is None else store.groups.of_row[own_rows]
-            request = request._replace(
-                queries=store.metric.left_out(store.records).take(own_groups),
-                wanted=wanted._replace(k=wanted.k and wanted.k + 1),
-            )
+            request, groups = store.left_out(request)
+            assert request.queries is not None
+            own = own_rows if groups is None else groups.of_row[own_rows]
+            request = request._replace(queries=request.queries.take(own))
 
         def seat(hits: Hits, _: object) -> Neighborhoods:
             if wanted.k is not None and wanted.ties:

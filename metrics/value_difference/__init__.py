@@ -24,7 +24,7 @@ class ValueDifference(Metric):
     """
 
     kinds = ("categories",)
-    releases_gil = tells_rows_apart = needs_labels = True
+    releases_gil = needs_labels = True
     symmetric = zero_on_identical = triangle_inequality = True
 
     def read(self, X: Any) -> Records:
@@ -80,6 +80,7 @@ class _OfOneColumn(ValueDifference):
     """In a mixed record, a string is one category."""
 
     name = "value_difference"
+    tells_rows_apart = True  # So that the record gives it each row's value, beside its label.
 
     def read(self, X: Any) -> Records:
         return Categories.read(X)
