@@ -1,6 +1,7 @@
 """The scorers of metrics that are written in Python: by the pair, and by the block."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from libc.string cimport memcpy
 
@@ -43,6 +44,7 @@ cdef class FunctionScorer(Kernel):
         function, query = self.function, self.query_items[self.query]
         cdef Py_ssize_t i
         for i in range(count):
+            PyErr_CheckSignals()  # A compiled function runs no bytecode that would see Ctrl-C.
             result = function(query, self.record(rows[i]))
             if PyFloat_Check(result):
                 distances[i] = PyFloat_AS_DOUBLE(result)
@@ -99,6 +101,8 @@ cdef class BlockScorer(Kernel):
         left, right = self.queries.take(queries).to_python(), self.rows.take(rows).to_python()
         shape = len(left), len(right)
         result = self.metric.pairwise(left, right)
+        if np.ma.is_masked(result):  # What a mask hides is no distance.
+            result = result.astype(np.float64).filled(np.nan)
         try:
             matrix = np.asarray(result)
         except ValueError:

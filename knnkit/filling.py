@@ -4,6 +4,7 @@ A metric may have a method `filler(rows, n_queries)`. It returns an index of the
 `fill` is quicker than the scorer for so many queries, building included, or else None.
 """
 
+from functools import partial
 from itertools import product
 from math import ceil
 from typing import Any
@@ -36,12 +37,13 @@ class Filling:
         self._filler = filler(store.metric, rows, len(queries))
         if self._filler and rarely_repeats:
             self._rows, self._groups = rows, None
-        self._is_abandoned = False
 
     def run(self, n_threads: int) -> None:
         queries, releases_gil = self._queries, self._metric.releases_gil
         index = self._filler or self._metric.index(self._rows, "brute")
-        cost = len(queries) * index.cost
+        # An index's cost is for a query of the size of its rows.
+        n_usual = queries.nbytes * len(self._rows) / max(self._rows.nbytes, 1)
+        cost = max(len(queries), n_usual) * index.cost
         n_threads = max(1, int(min(n_threads, cost / THREAD_COST))) if releases_gil else 1
         rounds = 1 if n_threads == 1 else min(BATCHES_PER_THREAD, cost / n_threads // THREAD_COST)
         n_tasks = max(n_threads * rounds, cost / LONGEST_TASK, self._matrix.size / MOST_PAIRS)
@@ -49,7 +51,7 @@ class Filling:
         if is_instant(queries, self._rows, index) or not releases_gil:
             threads.run(self._fill, tasks, n_threads)
         else:
-            threads.interruptibly(lambda: threads.run(self._fill, tasks, n_threads), self._abandon)
+            threads.interruptibly(partial(threads.run, self._fill, tasks, n_threads))
         if self._groups is not None and len(tasks) > len(queries):
             for line in self._matrix:
                 line[:] = line[self._groups.of_row]
@@ -61,8 +63,6 @@ class Filling:
         return list(product(_split(n_queries, count), _split(n_rows, n_parts)))
 
     def _fill(self, task: tuple[slice, slice]) -> None:
-        if self._is_abandoned:
-            raise InterruptedError
         some, rows = task
         queries = self._metric.encode(self._queries.take(some), self._rows)
         scorer = self._metric.scorer(queries, self._rows)
@@ -77,9 +77,6 @@ class Filling:
             scorer.fill(distances)
         if groups is not None:
             distances.take(groups.of_row, axis=1, out=lines, mode="clip")
-
-    def _abandon(self) -> None:
-        self._is_abandoned = True
 
 
 def _split(size: int, n_parts: int) -> list[slice]:

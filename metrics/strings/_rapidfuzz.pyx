@@ -28,6 +28,7 @@ cdef double UNBOUNDED = 1e18  # RapidFuzz gives the largest integer for a score 
 
 cdef enum:
     KEPT_QUERIES = 127  # Indexes go back and forth among queries, and preparing one is slow.
+    LONGEST_KEPT = 4096  # Longer ones share a place, as a letter takes up to 64 bytes.
 
 ctypedef fused score_t:
     double
@@ -95,7 +96,8 @@ cdef class RapidFuzzScorer(Scorer):
         if self.api.scorer_func_init == NULL:
             self.text = string_at(&self.queries, query)
             return 0
-        cdef Prepared* kept = &self.kept[query % KEPT_QUERIES]
+        cdef bint is_long = text_at(&self.queries, query).length > LONGEST_KEPT
+        cdef Prepared* kept = &self.kept[0 if is_long else query % KEPT_QUERIES]
         self.query = &kept.function
         if kept.in_use and kept.query == query:
             return 0
