@@ -5,12 +5,23 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport free, malloc
 
+from knnkit._rising cimport list_if_wanted, offer_rising
+
 import weakref
+
+import numpy as np
 
 MAX_ROWS = INT32_MAX - BLOCK_ROWS
 
 # The scan reads this many rows for every query of a batch while they are in the cache.
 cdef Py_ssize_t SWEEP_ROWS = 16 * BLOCK_ROWS
+# Or only so many, to see soon that it is abandoned, where pairs are slow or queries are huge.
+cdef Py_ssize_t SLOW_SWEEP_ROWS = 4
+cdef double SLOW_PAIR = 100_000  # Nanoseconds.
+cdef double HUGE_RECORD = 200_000  # Bytes.
+
+cdef enum:
+    RISING_ROWS = 1024  # Rows are put in the order of their bounds so many at a time.
 
 cdef dict aligned_copies = {}  # By the identity of the array, for as long as that lives.
 
@@ -30,6 +41,8 @@ cdef class Scorer:
 
     def fill(self, matrix, Py_ssize_t first_row=0):
         """Write the distances into a float64 matrix of queries by consecutive rows."""
+        if matrix.dtype != np.float64 or matrix.ndim != 2 or not matrix.flags.carray:
+            raise ValueError("Give a writable, C-contiguous float64 matrix to fill.")
         cdef double* distances = <double*>address(matrix)
         cdef Py_ssize_t n_queries = matrix.shape[0], n_rows = matrix.shape[1], query, start, count
         cdef row_t rows[BLOCK_ROWS]
@@ -65,8 +78,12 @@ cdef class Collector:
         """Keep a row that `wants` has accepted. Rows come in any order, each at most once."""
         raise NotImplementedError
 
-    def offer_listed(self, Scorer scorer, offsets, rows):
-        """For an index written in Python: score a ragged list of int32 rows for each query."""
+    def offer_listed(self, Scorer scorer not None, offsets, rows):
+        """For an index written in Python: score a ragged list of rows for each query."""
+        offsets, rows = np.ascontiguousarray(offsets, np.intp), np.ascontiguousarray(rows, np.int32)
+        bounds = np.concatenate([[0], offsets, [rows.size]])
+        if len(offsets) != self.n_queries + 1 or (np.diff(bounds) < 0).any():
+            raise ValueError("Give rising offsets into the rows: one for each query, and the end.")
         cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
         cdef const row_t* listed = <row_t*>address(rows)
         cdef Py_ssize_t query, start, count
@@ -78,6 +95,22 @@ cdef class Collector:
                     count = min(starts[query + 1] - start, <Py_ssize_t>BLOCK_ROWS)
                     offer(scorer, self, query, listed + start, count)
                     start += count
+
+    def offer_bounded(self, Scorer scorer not None, bounds):
+        """For an index written in Python: score rows by a matrix of lower bounds."""
+        bounds = np.ascontiguousarray(bounds, np.float64).reshape(self.n_queries, -1)
+        cdef const double* lower = <double*>address(bounds)
+        cdef Py_ssize_t n_rows = bounds.shape[1], query, row, count
+        cdef Hit listed[RISING_ROWS]
+        with nogil:
+            for query in range(self.n_queries):
+                count = 0
+                for row in range(n_rows):
+                    count = list_if_wanted(listed, count, <row_t>row, lower[row], self, query)
+                    if count == RISING_ROWS or row == n_rows - 1:
+                        offer_rising(listed, count, scorer, self, query)
+                        count = 0
+                lower += n_rows
 
 
 cdef class Index:
@@ -110,9 +143,11 @@ cdef class Index:
         """Feed the collector with the rows in share number `part` of `n_parts`."""
         cdef Py_ssize_t start = self.n_rows * part // n_parts
         cdef Py_ssize_t end = self.n_rows * (part + 1) // n_parts, stop, query
+        is_slow = self.cost > SLOW_PAIR * self.n_rows or queries.nbytes > HUGE_RECORD * len(queries)
+        cdef Py_ssize_t sweep = SLOW_SWEEP_ROWS if is_slow else SWEEP_ROWS
         with nogil:
             while start < end:
-                stop = min(start + SWEEP_ROWS, end)
+                stop = min(start + sweep, end)
                 for query in range(collector.n_queries):
                     scorer.prepare(query)
                     offer_range(scorer, collector, query, start, stop)

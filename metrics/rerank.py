@@ -119,4 +119,4 @@ class Candidates(Index):
         first_scorer = self._metric.first_.scorer(queries.first, self._rows)
         self._index.search(queries.first, first_scorer, nearest, 0, 1)
         offsets, rows, _ = nearest.finish()
-        collector.offer_listed(scorer, offsets, rows.astype(np.int32))
+        collector.offer_listed(scorer, offsets, rows)

@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from samples import words
 
-from knnkit import filling, pairwise
+from knnkit import Metric, distance, filling, pairwise
 from knnkit._core import Index
-from knnkit.metrics import Manhattan
+from knnkit.metrics import Levenshtein, Manhattan
+from knnkit.search import Wanted
 
 
 class Filled(Manhattan):
@@ -57,3 +58,34 @@ except KeyboardInterrupt:
     print("stopped")
 """
     assert subprocess.check_output([sys.executable, "-I", "-c", script], timeout=60) == b"stopped\n"
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(ValueError, match="n_jobs=0"):
+        pairwise(["a"], n_jobs=0)
+    huge = np.broadcast_to(1.0, 10**10)
+    with pytest.raises(ValueError, match="10,000,000,000 values"):
+        distance(huge, huge)
+
+
+def test_what_a_mask_hides_is_no_distance():
+    class Masked(Metric):
+        def pairwise(self, queries, rows):
+            return np.ma.masked_equal(abs(queries - rows.T), 1)
+
+    assert pairwise([[0]], [[0], [2]], Masked()).tolist() == [[0, 2]]
+    with pytest.raises(ValueError, match="returned nan"):
+        pairwise([[0]], [[0], [1]], Masked())
+
+
+def test_python_indexes_cannot_pass_arrays_of_the_wrong_shape():
+    metric = Levenshtein()
+    rows = metric.read(["a", "bb"])
+    scorer, collector = metric.scorer(rows, rows), Wanted(1).collector(2)
+    with pytest.raises(ValueError, match="float64 matrix"):
+        scorer.fill(np.empty((2, 2), np.float32))
+    for offsets in [0, 1], [0, 1, 3], [1, 0, 2]:
+        with pytest.raises(ValueError, match="rising offsets"):
+            collector.offer_listed(scorer, offsets, [0, 1])
+    collector.offer_listed(scorer, [0, 1, 2], [1, 1])
+    assert collector.finish()[2].tolist() == [2, 0]

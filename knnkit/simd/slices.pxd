@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from knnkit._core cimport Collector, Scorer, offer, row_t, wants
+from knnkit.simd.bits cimport u64v_carry
 from knnkit.simd.integers cimport (
     VECTOR_BYTES,
     lowest_bit,
@@ -35,41 +36,31 @@ cdef inline Py_ssize_t planes_for(Py_ssize_t largest) noexcept nogil:
     return n_planes
 
 
-cdef inline void add_up(
-    u64v* sums, Py_ssize_t n_planes, const u64v* bitmaps, const int32_t* picks, Py_ssize_t count
-) noexcept nogil:
-    """Add whole groups of bitmaps to the sums: the picked ones, or the first if picks is NULL."""
-    cdef u64v low[8]  # Kept apart from the other planes so that they stay in registers.
-    cdef u64v carry, more, overflow
-    cdef Py_ssize_t plane, start = 0, stop
-    for plane in range(8):
-        low[plane] = sums[plane] if plane < n_planes else all_if(False)
-    while start < count:
-        stop, overflow = min(start + 256, count), all_if(False)  # 256 ones carry out once at most.
-        while start < stop:
-            carry, more = add_eight(low, bitmaps, picks, start), all_if(False)
-            if start + GROUP < stop:
-                more = add_eight(low, bitmaps, picks, start + GROUP)
-            overflow |= add_one(low + 4, 4, add_pair(&low[3], carry, more))
-            start += 2 * GROUP
-        add_one(sums + 8, n_planes - 8, overflow)
-    for plane in range(8):
-        if plane < n_planes:
-            sums[plane] = low[plane]
-
-
 cdef inline void count_up(
     u64v* sums, Py_ssize_t n_planes, u64v* bitmaps, Py_ssize_t count
 ) noexcept nogil:
     """Set the sums to those of the first bitmaps. Clears the rest of their last group."""
-    cdef Py_ssize_t i
-    for i in range(MOST_PLANES):  # Fixed trip counts, or the compiler would call memset.
-        if i < n_planes:
-            sums[i] = all_if(False)
-    for i in range(GROUP - 1):
+    cdef u64v low[8]  # Kept apart from the other planes so that they stay in registers.
+    cdef u64v carry, more, overflow
+    cdef Py_ssize_t start = 0, stop, i
+    for i in range(8):  # Fixed trip counts, or the compiler would call memset.
+        low[i] = all_if(False)
+        if 8 + i < n_planes:
+            sums[8 + i] = all_if(False)
         if i < -count & (GROUP - 1):
             bitmaps[count + i] = all_if(False)
-    add_up(sums, n_planes, bitmaps, NULL, count)
+    while start < count:
+        stop, overflow = min(start + 256, count), all_if(False)  # 256 ones carry out once at most.
+        while start < stop:
+            carry, more = add_eight(low, bitmaps + start), all_if(False)
+            if start + GROUP < stop:
+                more = add_eight(low, bitmaps + start + GROUP)
+            overflow |= add_one(low + 4, 4, add_pair(&low[3], carry, more))
+            start += 2 * GROUP
+        add_one(sums + 8, n_planes - 8, overflow)
+    for i in range(8):
+        if i < n_planes:
+            sums[i] = low[i]
 
 
 cdef inline u64v add_one(u64v* sums, Py_ssize_t n_planes, u64v bitmap) noexcept nogil:
@@ -83,29 +74,20 @@ cdef inline u64v add_one(u64v* sums, Py_ssize_t n_planes, u64v bitmap) noexcept 
     return bitmap
 
 
-cdef inline u64v add_eight(
-    u64v* low, const u64v* bitmaps, const int32_t* picks, Py_ssize_t start
-) noexcept nogil:
-    cdef u64v carry = add_four(low, bitmaps, picks, start)
-    return add_pair(&low[2], carry, add_four(low, bitmaps, picks, start + 4))
+cdef inline u64v add_eight(u64v* low, const u64v* eight) noexcept nogil:
+    cdef u64v carry = add_four(low, eight)
+    return add_pair(&low[2], carry, add_four(low, eight + 4))
 
 
-cdef inline u64v add_four(
-    u64v* low, const u64v* bitmaps, const int32_t* picks, Py_ssize_t start
-) noexcept nogil:
-    cdef u64v four[4]
-    cdef Py_ssize_t i
-    for i in range(4):
-        four[i] = bitmaps[picks[start + i] if picks else start + i]
+cdef inline u64v add_four(u64v* low, const u64v* four) noexcept nogil:
     cdef u64v carry = add_pair(&low[0], four[0], four[1])
     return add_pair(&low[1], carry, add_pair(&low[0], four[2], four[3]))
 
 
 cdef inline u64v add_pair(u64v* plane, u64v a, u64v b) noexcept nogil:
     """Add two bitmaps into a plane, and return what carries to the next."""
-    cdef u64v carry = u64v_majority(a, b, plane[0])
-    plane[0] = u64v_odd(a, b, plane[0])
-    return carry
+    plane[0] = u64v_odd(plane[0], a, b)
+    return u64v_carry(a, b, plane[0])
 
 
 cdef inline u64v at_most(const u64v* sums, Py_ssize_t n_planes, Py_ssize_t most) noexcept nogil:
@@ -173,20 +155,18 @@ cdef inline Py_ssize_t list_places(u64v marked, int32_t* places) noexcept nogil:
 
 cdef inline int offer_marked(
     u64v marked,
-    Py_ssize_t first,
     const row_t* order,
     double least_distance,
     Scorer scorer,
     Collector collector,
     Py_ssize_t query,
 ) except -1 nogil:
-    """Offer those marked rows that are wanted at the least distance. The tile starts at `first`
-    in `order`, or among the rows themselves if that is NULL."""
+    """Offer the marked rows that are wanted at the least distance. `order` lists the tile's."""
     cdef row_t rows[TILE_ROWS]
     cdef Py_ssize_t count = list_places(marked, rows), n_wanted = 0, i
     cdef row_t row
     for i in range(count):
-        row = order[first + rows[i]] if order else <row_t>(first + rows[i])
+        row = order[rows[i]]
         rows[n_wanted] = row
         n_wanted += wants(collector, query, row, least_distance)
         if n_wanted == 8 or (n_wanted and i == count - 1):  # A few at a time, as the bound falls.

@@ -120,7 +120,7 @@ cdef inline u64v add_group(u64v* low, const u64v* tile, const uint32_t* picks) n
     cdef Py_ssize_t i
     for i in range(GROUP):
         bitmaps[i] = (<u64v*>(<uint64_t*>tile + picks[i]))[0]
-    return add_eight(low, bitmaps, NULL, 0)
+    return add_eight(low, bitmaps)
 
 
 cdef inline u64v subtract_from(u64v a, u64v* plane, u64v borrow) noexcept nogil:

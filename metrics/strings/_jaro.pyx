@@ -7,26 +7,15 @@ rows, as with sentences and DNA, a second lines the matched letters up and count
 cimport cython
 
 from knnkit._core cimport offer, wants
+from knnkit.simd.floats cimport f64v, f64v_max, f64v_min, f64v_splat, f64v_store
 from knnkit.simd.integers cimport u64v_unless_both
-from knnkit.simd.slices cimport (
-    add_one,
-    count_up,
-    list_places,
-    planes_for,
-    sum_at,
-    take_least,
-    unpack,
-)
+from knnkit.simd.slices cimport add_one, count_up, planes_for, take_least, unpack
 
 include "_tiles.pxi"
 
 cdef enum:
     LONGEST_PREFIX = 4
-    CROWD = 4  # Once this many of a tile's rows have been scored, the second bound pays.
-    # Letters whose codes differ in these low bits differ, so no transposition is overcounted.
-    COMPARED_BITS = 5
-
-cdef double MARGIN = 1e-12  # Far more than the formula's rounding.
+    CROWD = 8  # Once this many of a tile's rows have been scored, the second bound pays.
 
 # What the first bound leaves in scratch, and the room after it.
 cdef struct Matching:
@@ -40,25 +29,20 @@ cdef class JaroScreen(Screen):
     cdef double prefix_weight
 
     def __init__(self, rows, double prefix_weight):
-        super().__init__(rows, 2 + 2 * COMPARED_BITS + MOST_PLANES, 1.5)
+        self.rows_per_letter = 1 / 16.0
+        super().__init__(rows, 2 + STRIP + MOST_PLANES, 1.5)
+        self.n_scratch_lines += 2 * self.n_code_bits
         self.prefix_weight = prefix_weight
 
     cdef inline double least_distance(
-        self,
-        Py_ssize_t m,
-        Py_ssize_t n,
-        Py_ssize_t matches,
-        Py_ssize_t transpositions,
-        Py_ssize_t prefix,
+        self, Py_ssize_t m, Py_ssize_t n, Py_ssize_t matches, Py_ssize_t prefix
     ) noexcept nogil:
-        """Jaro-Winkler. It falls as matches and the prefix grow, and rises with the others."""
+        """Without transpositions. It falls as matches and the prefix grow, and lengths shrink."""
         if matches == 0:
             return m > 0 or n > 0
-        cdef double found = matches, lengths = <double>m * n
-        # The mean of found / m, found / n and (found - transpositions) / found, in one division.
-        cdef double similarity = MARGIN + (
-            (found * found * (m + n) + (found - transpositions) * lengths) / (3 * lengths * found)
-        )
+        cdef double lengths = <double>m * n
+        # The mean of matches / m, matches / n and 1, in one division.
+        cdef double similarity = MARGIN + (<double>matches * (m + n) + lengths) / (3 * lengths)
         similarity += prefix * (similarity > 0.7) * self.prefix_weight * max(1 - similarity, 0)
         return max(1 - similarity, 0)
 
@@ -71,45 +55,61 @@ cdef class JaroScreen(Screen):
         Collector collector,
     ) except -1 nogil:
         cdef Py_ssize_t m = query.length, prefix = LONGEST_PREFIX
-        cdef u64v sharing[LONGEST_PREFIX + 2]  # The rows that share at least so long a prefix.
+        cdef u64v sharing[LONGEST_PREFIX + 1 + GROUP]  # The rows that share so long a prefix.
         if screens(tile, query):
             prefix = self.compare_prefixes(tile, query, scratch, sharing)
         # At best, all of the shorter string matches, in a row as near the query's length as any.
         cdef Py_ssize_t n = min(max(m, tile.shortest), tile.longest)
-        cdef double lower = self.least_distance(m, n, min(m, n), 0, prefix)
+        cdef double lower = self.least_distance(m, n, min(m, n), prefix)
         if lower > bound(collector, query.number):
             return 0
         if not screens(tile, query):
-            return offer_marked(
-                tile.rows[0], tile.first, self.order, lower, scorer, collector, query.number
-            )
+            return offer_marked(tile.rows[0], tile.order, lower, scorer, collector, query.number)
         cdef Matching matching = self.match_letters(tile, query, scratch)
-        return self.offer_by_matches(tile, query, matching, sharing, prefix, scorer, collector)
+        cdef u64v left = tile.rows[0]
+        cdef double distances[TILE_ROWS]
+        if self.offer_by_matches(tile, query, matching, sharing, prefix, &left, scorer, collector):
+            self.measure_matched(tile, query, matching, sharing, prefix, distances)
+            self.offer_measured(tile, query, left, distances, scorer, collector)
+        return 0
 
-    cdef void bound_tile(
-        self, const Tile* tile, const Query* query, u64v* scratch, float* lower
+    cdef void measure(
+        self, const Tile* tile, const Query* query, u64v* scratch, double* distances
     ) noexcept nogil:
-        cdef Py_ssize_t m = query.length, n_planes = planes_for(m), place
-        cdef u64v sums[MOST_PLANES]
         cdef u64v sharing[LONGEST_PREFIX + 1 + GROUP]
+        cdef Py_ssize_t prefix = self.compare_prefixes(tile, query, scratch, sharing)
+        cdef Matching matching = self.match_letters(tile, query, scratch)
+        self.measure_matched(tile, query, matching, sharing, prefix, distances)
+
+    cdef void measure_matched(
+        self,
+        const Tile* tile,
+        const Query* query,
+        Matching matching,
+        u64v* sharing,
+        Py_ssize_t longest_prefix,
+        double* distances,
+    ) noexcept nogil:
+        cdef int32_t m = query.length
+        cdef Py_ssize_t n_planes = planes_for(m), place
+        cdef u64v sums[MOST_PLANES]
         cdef int32_t prefixes[TILE_ROWS]
         cdef int32_t unmatched[TILE_ROWS]
         cdef int32_t mismatches[TILE_ROWS]
-        count_up(sums, 3, sharing + 1, self.compare_prefixes(tile, query, scratch, sharing))
-        unpack(sums, 3, prefixes)
-        cdef Matching matching = self.match_letters(tile, query, scratch)
+        cdef double bonuses[TILE_ROWS]
+        count_up(sums, 3, sharing + 1, longest_prefix)
+        unpack(sums, planes_for(longest_prefix), prefixes)
         count_up(sums, n_planes, matching.query_unmatched, m)
         unpack(sums, n_planes, unmatched)
         self.count_mismatches(tile, query, matching, sums, n_planes)
         unpack(sums, n_planes, mismatches)
+        cdef const int32_t* lengths = tile.lengths
+        cdef double weight = self.prefix_weight
         for place in range(tile.count):
-            lower[place] = self.least_distance(
-                m,
-                self.length_at(tile, place),
-                m - unmatched[place],
-                mismatches[place] // 2,
-                prefixes[place],
-            )
+            distances[place] = jaro(m, lengths[place], m - unmatched[place], mismatches[place])
+            bonuses[place] = prefixes[place] * weight
+        for place in range((tile.count + F64_LANES - 1) // F64_LANES):
+            turn_to_distances(distances + place * F64_LANES, bonuses + place * F64_LANES)
 
     cdef inline Py_ssize_t compare_prefixes(
         self, const Tile* tile, const Query* query, u64v* spare, u64v* sharing
@@ -162,42 +162,37 @@ cdef class JaroScreen(Screen):
         Matching matching,
         const u64v* sharing,
         Py_ssize_t longest_prefix,
+        u64v* unscored,
         Scorer scorer,
         Collector collector,
     ) except -1 nogil:
-        """Offer rows by falling prefix and matches, for as long as they may be wanted."""
-        cdef Py_ssize_t m = query.length, n_planes = planes_for(m), n_scored = 0
-        cdef Py_ssize_t prefix, matches, i
+        """Offer rows by falling prefix and matches. Returns 1 on finding a crowd of them."""
+        cdef Py_ssize_t m = query.length, n_planes = planes_for(m), prefix, matches, i, at
+        cdef Py_ssize_t n_more = CROWD if m <= SHORT else 0
         cdef u64v unmatched[MOST_PLANES]
-        cdef u64v mismatches[MOST_PLANES]
         cdef u64v left, best
         cdef int32_t places[TILE_ROWS]
         cdef double lower
-        cdef row_t row
         count_up(unmatched, n_planes, matching.query_unmatched, m)
         for prefix in range(longest_prefix, -1, -1):
             left = sharing[prefix] & ~sharing[prefix + 1]
             while u64v_any(left):
                 matches = m - take_least(unmatched, n_planes, &left, &best)
-                lower = self.least_distance(m, max(tile.shortest, matches), matches, 0, prefix)
+                lower = self.least_distance(m, max(tile.shortest, matches), matches, prefix)
                 if lower > bound(collector, query.number):
                     break
                 for i in range(list_places(best, places)):
-                    row = self.order[tile.first + places[i]]
-                    lower = self.least_distance(
-                        m,
-                        self.length_at(tile, places[i]),
-                        matches,
-                        sum_at(mismatches, n_planes, places[i]) // 2 if n_scored > CROWD else 0,
-                        prefix,
-                    )
-                    if not wants(collector, query.number, row, lower):
+                    at = places[i]
+                    if tile.shortest < tile.longest:
+                        lower = self.least_distance(m, tile.lengths[at], matches, prefix)
+                    if not wants(collector, query.number, tile.order[at], lower):
                         continue
+                    if not n_more:
+                        return 1
                     scorer.prepare(query.number)
-                    offer(scorer, collector, query.number, &row, 1)
-                    n_scored += 1
-                    if n_scored == CROWD + 1:
-                        self.count_mismatches(tile, query, matching, mismatches, n_planes)
+                    offer(scorer, collector, query.number, tile.order + at, 1)
+                    (<uint64_t*>unscored)[at // 64] ^= 1ULL << at % 64
+                    n_more -= 1
         return 0
 
     cdef void count_mismatches(
@@ -209,8 +204,7 @@ cdef class JaroScreen(Screen):
         Py_ssize_t n_planes,
     ) noexcept nogil:
         """Where the two strings' matched letters differ, in order: two for each transposition."""
-        cdef Py_ssize_t m = query.length, n = tile.longest, bit, i
-        cdef Py_ssize_t n_bits = min(self.n_code_bits, <Py_ssize_t>COMPARED_BITS)
+        cdef Py_ssize_t m = query.length, n = tile.longest, n_bits = self.n_code_bits, bit, i
         cdef const u64v* code_bits = self.code_bits(tile)
         cdef u64v* ours = matching.spare
         cdef u64v* theirs = ours + n_bits * m
@@ -227,6 +221,22 @@ cdef class JaroScreen(Screen):
             for bit in range(n_bits):
                 spare[i] = spare[i] | (ours[bit * m + i] ^ theirs[bit * n + i])
         count_up(sums, n_planes, spare, min(m, n))
+
+
+cdef inline double jaro(int32_t m, int32_t n, int32_t matches, int32_t mismatches) noexcept nogil:
+    """The similarity, rounded as RapidFuzz rounds it."""
+    cdef double found = matches, in_order = matches - (mismatches >> 1)
+    cdef double total = found / unless_zero(m) + found / unless_zero(n)
+    return (total + in_order / unless_zero(matches)) / 3 + <int32_t>(m + n == 0)
+
+
+cdef inline void turn_to_distances(double* similarities, const double* bonuses) noexcept nogil:
+    """Winkler's bonus is for similarities above 0.7."""
+    cdef f64v similarity = f64v_load(similarities), zero = f64v_splat(0), one = f64v_splat(1)
+    cdef f64v excess = f64v_max(similarity - f64v_splat(0.7), zero)
+    cdef f64v is_above = f64v_min(excess * f64v_splat(1e30), one)
+    similarity = similarity + is_above * f64v_load(bonuses) * (one - similarity)
+    f64v_store(similarities, one - f64v_min(similarity, one))
 
 
 cdef inline void match_strip(

@@ -5,13 +5,33 @@
 # for each common letter, and one for each bit of the letters' codes, from which the line of a
 # rare letter is worked out when a query needs it.
 
+from cython cimport floating
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from knnkit._core cimport Collector, Index, Scorer, address, bound, row_t
+from knnkit._core cimport Collector, Hit, Index, Scorer, address, bound, row_t
+from knnkit._rising cimport list_if_wanted, offer_rising
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
-from knnkit.simd.integers cimport u64v, u64v_any
-from knnkit.simd.slices cimport GROUP, MOST_PLANES, TILE_ROWS, TILE_WORDS, all_if, offer_marked
+from knnkit.simd.floats cimport (
+    F32_LANES,
+    F64_LANES,
+    f32v,
+    f32v_not_above_bits,
+    f32v_splat,
+    f64v_load,
+)
+from knnkit.simd.integers cimport u64v, u64v_any, u64v_load
+from knnkit.simd.lanes cimport lanes_from_doubles
+from knnkit.simd.slices cimport (
+    GROUP,
+    MOST_PLANES,
+    TILE_ROWS,
+    TILE_WORDS,
+    all_if,
+    list_places,
+    offer_marked,
+)
 
 import numpy as np
 
@@ -25,7 +45,9 @@ cdef enum:
     LONGEST = 8192  # Longer strings are screened by their length alone.
     # With fewer rows than this in a tile, RapidFuzz is quicker on each than a screen on all.
     FEWEST_ROWS = 12
+    SHORT = 64  # Letters. RapidFuzz scores a longer query several times more slowly.
     MOST_COMMON_LETTERS = 28
+    MOST_CODE_BITS = 21  # Enough for all of Unicode.
     STRIP = 4  # The query's letters that one pass over a tile handles, to hide latency.
     QUERIES_AT_ONCE = 32  # These visit each tile while it is in the cache.
     ROWS_AHEAD = 16
@@ -33,9 +55,13 @@ cdef enum:
     LETTER_BITS = 6
     LENGTH_SHIFT = ROW_BITS + 2 * LETTER_BITS
 
+cdef double MARGIN = 1e-12  # Far more than the rounding of any formula for a distance.
+
 cdef struct Tile:
     u64v* rows  # The bitmap of the places that are taken.
     u64v* lines  # NULL where the screen does not pay.
+    const row_t* order  # The row at each place.
+    const int32_t* lengths  # Good only if the tile has lines.
     Py_ssize_t first  # Where its rows start in the sorted order.
     Py_ssize_t count
     Py_ssize_t shortest
@@ -49,10 +75,11 @@ cdef struct Query:
 
 
 cdef class Screen(Index):
-    """A subclass defines `visit` and `bound_tile`, and says how much scratch they use."""
+    """A subclass defines `measure`, may find rows sooner in `visit`, and sizes their scratch."""
 
     cdef object owners, codes_of_letters, tile_keys
     cdef Py_ssize_t n_common, n_code_bits, n_tiles, longest_screened, n_scratch_lines
+    cdef double rows_per_letter  # The rows, beyond FEWEST_ROWS, that a longer tile needs to pay.
     cdef Packed rows
     cdef const row_t* order
     cdef Tile* tiles
@@ -64,12 +91,14 @@ cdef class Screen(Index):
         self.learn_codes(rows)
         keys = self.sorted_keys(rows)
         order = (keys & (1LL << ROW_BITS) - 1).astype(np.int32)
+        lengths = (keys >> LENGTH_SHIFT).astype(np.int32)
         self.order = <row_t*>address(order)
         starts = self.cut_tiles()
         self.n_tiles, self.tile_keys = len(starts) - 1, keys[starts[1:len(starts) - 1]]
+        self.splits_rows = self.n_tiles >= 4
         tiles = np.zeros(self.n_tiles * sizeof(Tile), np.uint8)
         self.tiles = <Tile*>address(tiles)
-        self.owners = rows, order, tiles, self.fill_tiles(starts)
+        self.owners = rows, order, lengths, tiles, self.fill_tiles(starts, lengths)
 
     cdef int visit(
         self,
@@ -80,12 +109,37 @@ cdef class Screen(Index):
         Collector collector,
     ) except -1 nogil:
         """Offer the rows of the tile that the query may want."""
-        raise NotImplementedError
+        cdef double distances[TILE_ROWS]
+        if not screens(tile, query):
+            return offer_marked(tile.rows[0], tile.order, 0, scorer, collector, query.number)
+        self.measure(tile, query, scratch, distances)
+        return self.offer_measured(tile, query, tile.rows[0], distances, scorer, collector)
 
-    cdef void bound_tile(
-        self, const Tile* tile, const Query* query, u64v* scratch, float* lower
+    cdef void measure(
+        self, const Tile* tile, const Query* query, u64v* scratch, double* distances
     ) noexcept nogil:
-        """Write a lower bound for each place of a tile that `screens` accepts."""
+        """Write the distance, or a lower bound, at each place of a tile that `screens` accepts."""
+
+    cdef int offer_measured(
+        self,
+        const Tile* tile,
+        const Query* query,
+        u64v rows,
+        const double* distances,
+        Scorer scorer,
+        Collector collector,
+    ) except -1 nogil:
+        cdef int32_t places[TILE_ROWS]
+        cdef Hit bounds[TILE_ROWS]
+        cdef Py_ssize_t count = 0, i
+        cdef row_t row
+        rows = rows & within(distances, tile.count, bound(collector, query.number) + MARGIN)
+        for i in range(list_places(rows, places)):
+            row = tile.order[places[i]]
+            count = list_if_wanted(
+                bounds, count, row, loosened(distances[places[i]]), collector, query.number
+            )
+        return offer_rising(bounds, count, scorer, collector, query.number)
 
     def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
         cdef Batch batch = Batch(self, queries)
@@ -99,24 +153,12 @@ cdef class Screen(Index):
                 start += count
 
     def bound_all(self, queries, matrix):
-        cdef Batch batch = Batch(self, queries)
-        cdef float* bounds = <float*>address(matrix)
-        cdef Py_ssize_t width = matrix.shape[1], number, i, place
-        cdef float lower[TILE_ROWS]
-        cdef const Tile* tile
-        cdef const Query* query
-        with nogil:
-            for i in range(batch.count):
-                query = batch.queries + i
-                for number in range(self.n_tiles):
-                    tile = self.tiles + number
-                    if screens(tile, query):
-                        self.bound_tile(tile, query, batch.scratch, lower)
-                    else:
-                        memset(lower, 0, sizeof(lower))
-                    for place in range(tile.count):
-                        bounds[query.number * width + self.order[tile.first + place]] = lower[place]
+        write_all[float](self, queries, <Scorer>None, <float*>address(matrix), matrix.shape[1])
         return True
+
+    def fill(self, queries, Scorer scorer, matrix):
+        """For a screen that measures the distances themselves."""
+        write_all[double](self, queries, scorer, <double*>address(matrix), matrix.shape[1])
 
     cdef int visit_all(
         self,
@@ -158,13 +200,15 @@ cdef class Screen(Index):
         if 0 < code <= self.n_common:
             return tile.lines + code * tile.longest
         cdef const u64v* bits = self.code_bits(tile)
-        cdef u64v flip, equal
-        cdef Py_ssize_t bit, position
+        cdef u64v flips[MOST_CODE_BITS]
+        cdef u64v equal
+        cdef Py_ssize_t n = tile.longest, n_bits = self.n_code_bits, bit, position
+        for bit in range(n_bits):
+            flips[bit] = all_if(~code >> bit & 1)
         for position in range(start, stop):
             equal = all_if(code)
-            for bit in range(self.n_code_bits):
-                flip = all_if(~code >> bit & 1)
-                equal = equal & (bits[bit * tile.longest + position] ^ flip)
+            for bit in range(n_bits):
+                equal = equal & (bits[bit * n + position] ^ flips[bit])
             spare[position] = equal
         return spare
 
@@ -204,28 +248,28 @@ cdef class Screen(Index):
         keys.sort()
         return keys
 
-    cdef inline Py_ssize_t length_at(self, const Tile* tile, Py_ssize_t place) noexcept nogil:
-        if tile.shortest == tile.longest:
-            return tile.longest
-        return self.sorted_row(tile.first + place).length
-
     cdef inline Text sorted_row(self, Py_ssize_t place) noexcept nogil:
         return text_at(&self.rows, self.order[place])
 
     cdef list cut_tiles(self):
-        """Where each tile starts. A tile ends early rather than pad rows to twice their size."""
-        cdef Py_ssize_t start = 0, stop, too_long
-        starts = [0]
-        while start < self.n_rows:
-            stop = min(start + TILE_ROWS, self.n_rows)
-            too_long = 2 * self.sorted_row(start).length + 8
-            while self.sorted_row(stop - 1).length > too_long:
-                stop -= 1
-            starts.append(stop)
-            start = stop
-        return starts
+        """Where each tile starts. A few rows are left out rather than pad a tile to twice its size.
 
-    cdef object fill_tiles(self, list starts):
+        A tile costs as much as its longest row, so the one that is not full holds the shortest.
+        """
+        cdef Py_ssize_t stop = self.n_rows, start, too_short
+        stops = [stop]
+        while stop:
+            start, too_short = max(stop - FEWEST_ROWS, 0), self.sorted_row(stop - 1).length // 2 - 4
+            if self.sorted_row(start).length >= too_short:
+                start = max(stop - TILE_ROWS, 0)
+            else:
+                while self.sorted_row(start).length < too_short:
+                    start += 1
+            stops.append(start)
+            stop = start
+        return stops[::-1]
+
+    cdef object fill_tiles(self, list starts, lengths):
         cdef Py_ssize_t n_lines = 1 + self.n_common + self.n_code_bits, size = 0
         cdef Py_ssize_t number, stop, place
         cdef Tile* tile
@@ -233,13 +277,16 @@ cdef class Screen(Index):
         for number in range(self.n_tiles):
             tile, stop = self.tiles + number, starts[number + 1]
             tile.first, tile.count = starts[number], stop - starts[number]
+            tile.order = self.order + tile.first
+            tile.lengths = <int32_t*>address(lengths) + tile.first
             tile.shortest = self.sorted_row(tile.first).length
             tile.longest = self.sorted_row(stop - 1).length
             if tile.longest > LONGEST:  # Keys do not tell the very longest apart.
                 for place in range(tile.first, stop):
                     tile.shortest = min(tile.shortest, self.sorted_row(place).length)
                     tile.longest = max(tile.longest, self.sorted_row(place).length)
-            pays = tile.count >= FEWEST_ROWS and 0 < tile.longest <= LONGEST
+            fewest = FEWEST_ROWS + int(self.rows_per_letter * tile.longest)
+            pays = tile.count >= fewest and 0 < tile.longest <= LONGEST
             places.append((size, pays))
             size += 1 + pays * n_lines * tile.longest
         bitmaps = aligned_zeros(size * TILE_WORDS, np.uint64)
@@ -316,6 +363,71 @@ cdef class Batch:
         room = aligned_zeros(screen.n_scratch_lines * (longest + GROUP) * TILE_WORDS, np.uint64)
         self.scratch = <u64v*>address(room)
         self.owners = codes, listed, room
+
+
+cdef int write_all(
+    Screen screen, queries, Scorer scorer, floating* matrix, Py_ssize_t width
+) except -1:
+    """Rows that are not screened get the scorer's distance, or 0 if there is no scorer."""
+    cdef Batch batch = Batch(screen, queries)
+    cdef double distances[TILE_ROWS]
+    cdef Py_ssize_t start = 0, stop, number, i, place
+    cdef const Tile* tile
+    cdef const Query* query
+    cdef floating* line
+    with nogil:
+        while start < batch.count:
+            # The cache is better spent on the matrix for short strings, and on a tile for long.
+            stop = min(start + 1 + batch.queries[start].length // 4, batch.count)
+            for number in range(screen.n_tiles):
+                tile = screen.tiles + number
+                for i in range(start, stop):
+                    query = batch.queries + i
+                    if screens(tile, query):
+                        screen.measure(tile, query, batch.scratch, distances)
+                    else:
+                        score_each(scorer, query.number, tile.order, tile.count, distances)
+                    line = matrix + query.number * width
+                    for place in range(tile.count):
+                        line[tile.order[place]] = distances[place]
+            start = stop
+    return 0
+
+
+cdef inline int score_each(
+    Scorer scorer, Py_ssize_t query, const row_t* rows, Py_ssize_t count, double* distances
+) except -1 nogil:
+    cdef Py_ssize_t i
+    if scorer is None:
+        memset(distances, 0, count * sizeof(double))
+        return 0
+    scorer.prepare(query)
+    for i in range(count):
+        scorer.score(rows + i, 1, INFINITY, distances + i)
+    return 0
+
+
+cdef inline u64v within(const double* distances, Py_ssize_t count, double reach) noexcept nogil:
+    """The places at no more than this distance, and any that float32 cannot tell from those."""
+    cdef uint64_t words[TILE_WORDS]
+    cdef Py_ssize_t i = 0
+    cdef f32v some
+    memset(words, 0, sizeof(words))
+    while i < count:
+        some = lanes_from_doubles(f64v_load(distances + i), f64v_load(distances + i + F64_LANES))
+        words[i // 64] |= <uint64_t>f32v_not_above_bits(some, f32v_splat(reach)) << i % 64
+        i += F32_LANES
+    return u64v_load(words)
+
+
+cdef inline double loosened(double distance) noexcept nogil:
+    """A bound on a distance that the scorer may round otherwise. Both make exactly 1 of nothing."""
+    return distance if distance == 1 else max(distance - MARGIN, 0)
+
+
+cdef inline int32_t unless_zero(int32_t divisor) noexcept nogil:
+    """Or else 1. With `max`, GCC would branch round the division and make no vector code."""
+    return divisor | (divisor == 0)
 
 
 cdef inline bint screens(const Tile* tile, const Query* query) noexcept nogil:

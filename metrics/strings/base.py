@@ -4,13 +4,22 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-from knnkit._core import Index
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from knnkit._core import Index, Scorer
 from knnkit.metric import Metric
-from knnkit.metrics.strings.explain import list_edits
+from knnkit.metrics.strings.explain import spell_opcodes
 from knnkit.records import Strings
 from knnkit.records.cells import show
 
 Processor = Callable[[str], str]
+
+# What it takes to repay the building of a screen.
+FEWEST_PASSES = 2
+FEWEST_PAIRS = 1000
+
+FEW_ROWS = 200  # These leave most of a tile empty.
 
 
 class StringMetric(Metric):
@@ -50,19 +59,41 @@ class StringMetric(Metric):
 
     def index(self, rows: Strings, algorithm: str) -> Index:
         screen = None if algorithm == "brute" else self.screen(rows)
-        # A table of the query's letters by the row's takes a step for each 64 cells.
+        return screen or self._scan(rows)
+
+    def _scan(self, rows: Any) -> Index:
         length = len(rows.letters) / len(rows)
-        return screen or Index(len(rows), len(rows) * (10 + length * (2 + length / 32)))
+        return Index(len(rows), len(rows) * (10 + length * (2 + length * self._cell_cost())))
+
+    def _cell_cost(self) -> float:
+        """The scorer's nanoseconds for each pair of letters."""
+        return 1 / 32
 
     def screen(self, rows: Strings) -> Index | None:
         """An index that rules most rows out by a lower bound, if the options allow one."""
         return None
 
+    def filler(self, rows: Strings, n_queries: int) -> Index | None:
+        fewer, more = sorted((n_queries, len(rows)))
+        if fewer < FEWEST_PASSES or fewer * more < FEWEST_PAIRS or not self._screens_exactly():
+            return None
+        is_tall = len(rows) < min(n_queries / 2, FEW_ROWS)
+        return _Transposed(self, rows) if is_tall else self.screen(rows)
+
+    def _screens_exactly(self) -> bool:
+        """Whether the screen's bounds are the scorer's distances, bit for bit."""
+        return False
+
     def span(self, rows: Strings) -> float:
         return 1
 
     def explain(self, query: Strings, rows: Strings) -> list[str]:
-        return list_edits(query, rows)
+        (text,) = query.to_python()
+        return ["the same" if row == text else self._spell(text, row) for row in rows.to_python()]
+
+    def _spell(self, query: str, row: str) -> str:
+        """A metric that counts no edits of its own shows Levenshtein's."""
+        return spell_opcodes(query, row, Levenshtein)
 
     def _processed(self, processor: Processor, text: str) -> str:
         result = processor(text)
@@ -72,6 +103,20 @@ class StringMetric(Metric):
                 f"{show(result)}. Return a string."
             )
         return result
+
+
+class _Transposed(Index):
+    """Fills a matrix of few columns from a screen of the queries. Exact screens are symmetric."""
+
+    def __init__(self, metric: StringMetric, rows: Strings) -> None:
+        super().__init__(len(rows), 30 + len(rows.letters) / 4)
+        self._metric, self._rows = metric, rows
+
+    def fill(self, queries: Strings, scorer: Scorer, matrix: np.ndarray) -> None:
+        screen, columns = self._metric.screen(queries), np.empty(matrix.shape[::-1])
+        assert screen is not None
+        screen.fill(self._rows, self._metric.scorer(self._rows, queries), columns)
+        matrix[:] = columns.T
 
 
 def _without_accents(text: str) -> str:

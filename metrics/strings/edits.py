@@ -1,6 +1,7 @@
 """The metrics that count edits."""
 
 from copy import copy
+from math import inf
 from types import ModuleType
 
 from rapidfuzz import distance as rapidfuzz
@@ -9,6 +10,7 @@ from knnkit._core import Index, Scorer
 from knnkit.metric import Metric, is_number
 from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer
 from knnkit.metrics.strings.base import Processor, StringMetric
+from knnkit.metrics.strings.explain import spell_cheapest, spell_opcodes
 from knnkit.records import Strings
 from knnkit.registry import register_metric
 from knnkit.simd import kernel
@@ -20,7 +22,7 @@ class EditMetric(StringMetric):
     """`normalize` divides by the largest distance that strings of these lengths can have."""
 
     family: ModuleType
-    lower_count: str  # The screens' count that the number of edits is never below.
+    count: str  # What the screen counts.
 
     def __init__(
         self,
@@ -41,6 +43,10 @@ class EditMetric(StringMetric):
     def triangle_inequality(self) -> bool:  # type: ignore[override]
         return self.symmetric and not self.normalize
 
+    @property
+    def greatest_distance(self) -> float:  # type: ignore[override]
+        return 1.0 if self.normalize else inf
+
     def check_options(self) -> None:
         super().check_options()
         self.require_flags("normalize")
@@ -50,12 +56,32 @@ class EditMetric(StringMetric):
         return RapidFuzzScorer(function, self._costs(), queries, rows)
 
     def screen(self, rows: Strings) -> Index | None:
-        weights = self._costs().get("weights", (1,))
+        count, weights = self._counted()
         if not min(weights):
             return None
-        screens = kernel(f"{__package__}._edits")
-        count = screens.Count[self.lower_count]
-        return screens.EditScreen(rows, count, self.normalize, min(weights), max(weights))
+        return edit_screen(rows, count, self.normalize, min(weights), max(weights))
+
+    def _screens_exactly(self) -> bool:
+        return len(set(self._counted()[1])) == 1
+
+    def _cell_cost(self) -> float:
+        is_bit_parallel = self._screens_exactly() and self.count != "DAMERAU"
+        return super()._cell_cost() if is_bit_parallel else 1.5
+
+    def _spell(self, query: str, row: str) -> str:
+        count, _ = self._counted()
+        if count == "INDELS":
+            return spell_opcodes(query, row, rapidfuzz.Indel, substitutes=False)
+        if count == "LEVENSHTEIN" and self._screens_exactly():
+            return super()._spell(query, row)
+        weights = self._costs().get("weights", (1, 1, 1))
+        return spell_cheapest(query, row, weights, {"OSA": 1, "DAMERAU": inf}.get(count, 0))
+
+    def _counted(self) -> tuple[str, tuple[int, ...]]:
+        """What the screen is to count, and what each of those edits may cost."""
+        weights = self._costs().get("weights", (1,))
+        never_substitutes = len(weights) == 3 and weights[2] >= weights[0] + weights[1]
+        return ("INDELS", weights[:2]) if never_substitutes else (self.count, weights)
 
     def as_field(self) -> Metric:
         field = copy(self)
@@ -74,7 +100,7 @@ class Levenshtein(EditMetric):
     """
 
     family = rapidfuzz.Levenshtein
-    lower_count = "EDITS"
+    count = "LEVENSHTEIN"
 
     def __init__(
         self,
@@ -112,7 +138,7 @@ class DamerauLevenshtein(EditMetric):
     """Levenshtein, with swapping two adjacent letters as one edit."""
 
     family = rapidfuzz.DamerauLevenshtein
-    lower_count = "LONGER_INDELS"
+    count = "DAMERAU"
 
 
 @register_metric("osa")
@@ -121,7 +147,7 @@ class OSA(EditMetric):
 
     triangle_inequality = False
     family = rapidfuzz.OSA
-    lower_count = "LONGER_INDELS"
+    count = "OSA"
 
 
 @register_metric("indel")
@@ -129,4 +155,11 @@ class Indel(EditMetric):
     """The fewest insertions and deletions that turn one string into the other."""
 
     family = rapidfuzz.Indel
-    lower_count = "INDELS"
+    count = "INDELS"
+
+
+def edit_screen(
+    rows: Strings, count: str, normalize: bool = False, cheapest: float = 1, dearest: float = 1
+) -> Index:
+    screens = kernel(f"{__package__}._edits")
+    return screens.EditScreen(rows, screens.Count[count], normalize, cheapest, dearest)

@@ -15,16 +15,23 @@ from knnkit.simd import kernel
 class Jaro(StringMetric):
     """One minus the Jaro similarity, which counts matching and transposed letters."""
 
+    greatest_distance = 1.0
+
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return RapidFuzzScorer(rapidfuzz.Jaro.distance, {}, queries, rows)
 
     def screen(self, rows: Strings) -> Index:
         return kernel(f"{__package__}._jaro").JaroScreen(rows, 0)
 
+    def _screens_exactly(self) -> bool:
+        return True
+
 
 @register_metric("jaro_winkler")
 class JaroWinkler(StringMetric):
     """Jaro, with a bonus of `prefix_weight` for each of up to four shared first letters."""
+
+    greatest_distance = 1.0
 
     def __init__(
         self,
@@ -48,3 +55,8 @@ class JaroWinkler(StringMetric):
 
     def screen(self, rows: Strings) -> Index:
         return kernel(f"{__package__}._jaro").JaroScreen(rows, self.prefix_weight)
+
+    def _screens_exactly(self) -> bool:
+        # A compiler may have fused RapidFuzz's multiplication and addition, which rounds this pair
+        # otherwise.
+        return rapidfuzz.JaroWinkler.distance("barrows", "bars") == 0.19166666666666665

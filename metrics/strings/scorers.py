@@ -13,6 +13,7 @@ from knnkit.kernel import Checked
 from knnkit.metric import Adapter, FunctionMetric, Metric
 from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer, as_distance
 from knnkit.metrics.strings.base import StringMetric
+from knnkit.metrics.strings.bounds import EXACTLY_SCREENED, SCREENS
 from knnkit.options import Options, keywords_of, options_of
 from knnkit.records import Strings
 from knnkit.registry import built_in
@@ -66,14 +67,24 @@ class RapidFuzzMetric(Adapter, StringMetric):
         self.scorer(Strings.read([]), Strings.read([]))
 
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
-        options = {name: value for name, value in self.options.items() if name not in TEXT_OPTIONS}
-        return Checked(self, queries, rows, RapidFuzzScorer(self.function, options, queries, rows))
+        scorer = RapidFuzzScorer(self.function, self._own_options(), queries, rows)
+        return Checked(self, queries, rows, scorer)
 
     def index(self, rows: Strings, algorithm: str) -> Index:
-        return Metric.index(self, rows, algorithm)
+        screen = None if algorithm == "brute" else self.screen(rows)
+        return screen or Metric.index(self, rows, algorithm)
 
-    def _scan(self, rows: Any) -> Index:
-        return StringMetric.index(self, rows, "brute")
+    def screen(self, rows: Strings) -> Index | None:
+        screens = (screen for scorer, screen in SCREENS.items() if scorer is self.function)
+        screen = None if self._own_options() else next(screens, None)
+        return screen(rows) if screen else None
+
+    def _screens_exactly(self) -> bool:
+        is_listed = any(scorer is self.function for scorer in EXACTLY_SCREENED)
+        return is_listed and not self._own_options()
+
+    def _own_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name not in TEXT_OPTIONS}
 
     def as_field(self) -> Metric:
         module = sys.modules.get(getattr(self.function, "__module__", ""))

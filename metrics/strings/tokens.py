@@ -6,10 +6,13 @@ from rapidfuzz import fuzz
 
 from knnkit._core import Index, Scorer
 from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer
+from knnkit.metrics.strings._sorting import sort_words
 from knnkit.metrics.strings.base import StringMetric
 from knnkit.metrics.strings.edits import Indel
+from knnkit.metrics.strings.explain import spell_word_sets
 from knnkit.records import Strings
 from knnkit.registry import register_metric
+from knnkit.simd import kernel
 
 _ON_SORTED_WORDS = Indel(normalize=True)
 
@@ -18,9 +21,10 @@ _ON_SORTED_WORDS = Indel(normalize=True)
 class TokenSort(StringMetric):
     """The normalised indel distance after sorting each string's words."""
 
+    greatest_distance = 1.0
+
     def encode(self, records: Any, stored: Any = None) -> Strings:
-        texts = super().encode(records).to_python()
-        return Strings.read([" ".join(sorted(text.split())) for text in texts])
+        return sorted_words(super().encode(records))
 
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return _ON_SORTED_WORDS.scorer(queries, rows)
@@ -28,17 +32,44 @@ class TokenSort(StringMetric):
     def screen(self, rows: Strings) -> Index | None:
         return _ON_SORTED_WORDS.screen(rows)
 
+    def _screens_exactly(self) -> bool:
+        return True
+
+    def _spell(self, query: str, row: str) -> str:
+        return _ON_SORTED_WORDS._spell(query, row)
+
 
 @register_metric("token_set")
 class TokenSet(StringMetric):
     """Compares shared and remaining words; 0 if one string has all the words of the other."""
 
+    greatest_distance = 1.0
     zero_on_identical = False  # RapidFuzz puts a string without words at 1 from everything.
 
     def encode(self, records: Any, stored: Any = None) -> Strings:
-        # RapidFuzz sorts the words and drops repeats for every pair, faster if that is done.
-        texts = super().encode(records).to_python()
-        return Strings.read([" ".join(sorted(set(text.split()))) for text in texts])
+        return word_sets(super().encode(records))
 
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return RapidFuzzScorer(fuzz.token_set_ratio, {}, queries, rows)
+
+    def screen(self, rows: Strings) -> Index:
+        return word_screen(rows)
+
+    def _screens_exactly(self) -> bool:
+        return True
+
+    def _spell(self, query: str, row: str) -> str:
+        return spell_word_sets(query, row)
+
+
+def sorted_words(strings: Strings) -> Strings:
+    return Strings(*sort_words(strings.letters, strings.offsets, False))
+
+
+def word_sets(strings: Strings) -> Strings:
+    """Each string's distinct words in order, with a space after every one."""
+    return Strings(*sort_words(strings.letters, strings.offsets, True))
+
+
+def word_screen(rows: Strings, by_one_word: bool = False) -> Index:
+    return kernel(f"{__package__}._words").WordScreen(rows, by_one_word)
