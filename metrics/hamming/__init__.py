@@ -1,5 +1,6 @@
 """The number of positions at which two records differ."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from knnkit._core import Index, Scorer
 from knnkit.metric import Metric
 from knnkit.metrics.hamming.flags import Flags
 from knnkit.metrics.hamming.letters import Letters
-from knnkit.metrics.overlaps.postings import FEWEST_INDEXED_ROWS, INDEX, Postings
+from knnkit.metrics.overlaps.deferred import Deferred
+from knnkit.metrics.overlaps.postings import INDEX, Postings
 from knnkit.records import Records, Strings
 from knnkit.records.categories import Categories, read_positions
 from knnkit.registry import register_metric
@@ -52,12 +54,14 @@ class Hamming(Metric):
         return scorer(queries, rows, self.normalize)
 
     def index(self, rows: Strings | Flags, algorithm: str) -> Index:
-        if algorithm == "brute" or len(rows) < FEWEST_INDEXED_ROWS:
-            return Index(len(rows), 5 * len(rows) + rows.nbytes / 16)
+        cost = 3 * len(rows) + rows.nbytes / 32
+        return Deferred(len(rows), cost, algorithm, partial(self._inverted_index, rows))
+
+    def _inverted_index(self, rows: Strings | Flags, n_threads: int) -> Index:
         if isinstance(rows, Strings):
-            return Letters(rows, self.normalize)
+            return Letters(rows, self.normalize, n_threads)
         divisor = len(rows.vocabulary) if self.normalize else 1
-        return kernel(INDEX).DifferenceIndex(Postings.of_sets(rows), divisor, True)
+        return kernel(INDEX).DifferenceIndex(Postings.of_sets(rows, n_threads), divisor, True)
 
     def as_field(self) -> Metric:
         return _EqualOrNot(normalize=True)

@@ -54,16 +54,20 @@ cdef class LetterScorer(Scorer):
     cdef inline Py_ssize_t count_differences(self, Text row, Py_ssize_t length) noexcept nogil:
         cdef const uint8_t* a = <uint8_t*>self.query.letters
         cdef const uint8_t* b = <uint8_t*>row.letters
-        cdef Py_ssize_t count = 0, start = 0, i
+        cdef Py_ssize_t n_bytes = length * row.width, count = 0, start = 0, i
         cdef uint64_t bits
         # The last load may run on into later strings, but not past the end of them all.
-        if self.query.width == row.width == 1 and (
-            min(self.queries_end - a, self.rows_end - b) >= length + VECTOR_BYTES
+        if self.query.width == row.width and (
+            min(self.queries_end - a, self.rows_end - b) >= n_bytes + VECTOR_BYTES
         ):
             while True:
                 bits = u8v_unequal_bits(u8v_load(a + start), u8v_load(b + start))
-                if length - start < VECTOR_BYTES:
-                    return count + count_bits(bits & (1ULL << length - start) - 1)
+                if row.width > 1:  # Keep a bit for each letter.
+                    bits = (bits | bits >> 1) & 0x5555555555555555ULL
+                if row.width > 2:
+                    bits = (bits | bits >> 2) & 0x1111111111111111ULL
+                if n_bytes - start < VECTOR_BYTES:
+                    return count + count_bits(bits & (1ULL << n_bytes - start) - 1)
                 count, start = count + count_bits(bits), start + VECTOR_BYTES
         for i in range(length):
             count += letter_at(self.query, i) != letter_at(row, i)

@@ -17,7 +17,7 @@ FALSE_MATCHES = 0.25  # For each true one. Any more, and few buckets rule out to
 
 
 class Letters(Index):
-    def __init__(self, rows: Strings, normalize: bool) -> None:
+    def __init__(self, rows: Strings, normalize: bool, n_threads: int) -> None:
         longest = int(rows.lengths.max())
         self._n_positions = min(longest, 4 * len(rows.letters) // len(rows), MOST_POSITIONS)
         self._n_buckets = few = int(kernel(POSTINGS).FEW_BUCKETS)
@@ -28,9 +28,9 @@ class Letters(Index):
             if self._matches(sample, few) > (1 + FALSE_MATCHES) * self._matches(sample, many):
                 self._n_buckets = many
         if self._n_buckets == few:
-            postings = Postings.of_letters(rows, self._n_positions)
+            postings = Postings.of_letters(rows, self._n_positions, n_threads)
         else:
-            postings = Postings.of_sets(self._items(rows, self._n_buckets))
+            postings = Postings.of_sets(self._items(rows, self._n_buckets), n_threads)
         # With e letters past the longest row, c differences are (c + e) / (longest + e) or more.
         divisor = max(longest, 1) if normalize else 1
         self._index = kernel(INDEX).DifferenceIndex(postings, divisor, False)

@@ -20,7 +20,7 @@ from knnkit._core cimport (
     row_t,
     wants,
 )
-from knnkit.simd.bits cimport u64v_count_bits, u64v_nonzero_bytes, u64v_sum
+from knnkit.simd.bits cimport u64v_borrow, u64v_count_bits, u64v_nonzero_bytes, u64v_sum
 from knnkit.simd.floats cimport f64v, f64v_load, f64v_max, f64v_min, f64v_splat
 from knnkit.simd.integers cimport (
     count_bits,
@@ -132,7 +132,7 @@ cdef class OverlapIndex(Index):
         return 0
 
     def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
-        cdef Sweep sweep = Sweep(self, queries.listed, scorer, collector)
+        cdef Sweep sweep = Sweep(self, queries, scorer, collector)
         sweep.start = self.n_tiles * part // n_parts
         sweep.stop = self.n_tiles * (part + 1) // n_parts
         with nogil:

@@ -10,7 +10,7 @@ from knnkit.simd.slices cimport TILE_ROWS, TILE_WORDS, all_if
 
 import numpy as np
 
-from knnkit.simd import aligned_zeros
+WORDS_IN_TILE = TILE_WORDS
 
 cpdef enum:
     FEW_BUCKETS = 32
@@ -19,16 +19,16 @@ cdef enum:
     BUCKET_BITS = 5  # The next bit marks a position past the end of a string.
 
 
-def invert_lists(rows, postings, Py_ssize_t n_lines):
-    cursors, bitmaps = postings.offsets.copy(), empty_bitmaps(len(rows), n_lines)
+def invert_lists(rows, postings):
+    cursors = postings.offsets.copy()
     cdef Py_ssize_t* next_entry = <Py_ssize_t*>address(cursors)
     cdef const int32_t* codes = <int32_t*>address(rows.members)
     cdef const Py_ssize_t* starts = <Py_ssize_t*>address(rows.offsets)
     cdef const row_t* row_at = <row_t*>address(postings.row_at)
     cdef const int32_t* lines = <int32_t*>address(postings.lines)
-    cdef uint64_t* words = <uint64_t*>address(bitmaps)
+    cdef uint64_t* words = <uint64_t*>address(postings.bitmaps)
     cdef int32_t* places = <int32_t*>address(postings.places)
-    cdef Py_ssize_t n_rows = len(rows), place
+    cdef Py_ssize_t n_rows = len(rows), n_lines = postings.bitmaps.shape[1] - 1, place
     cdef uint64_t* first_line
     cdef int32_t code
     with nogil:
@@ -41,21 +41,18 @@ def invert_lists(rows, postings, Py_ssize_t n_lines):
                 else:
                     places[next_entry[code]] = <int32_t>place
                     next_entry[code] += 1
-    return bitmaps
 
 
-def invert_bits(rows, postings):
+def invert_bits(rows, postings, Py_ssize_t start, Py_ssize_t stop):
     """Every item of rows of bits gets a bitmap, so this is a transposition."""
     cdef Py_ssize_t n_rows = len(rows), n_words = rows.members.shape[1]
-    cdef Py_ssize_t n_lines = len(postings.lines), n_tiles, tile, word, count, line, i
-    bitmaps = empty_bitmaps(n_rows, n_lines)
-    n_tiles = len(bitmaps)
+    cdef Py_ssize_t n_lines = len(postings.lines), tile, word, count, line, i
     cdef const uint64_t* words = <uint64_t*>address(rows.members)
     cdef const row_t* row_at = <row_t*>address(postings.row_at)
-    cdef u64v* out = <u64v*>address(bitmaps)
+    cdef u64v* out = <u64v*>address(postings.bitmaps)
     cdef u64v square[64]
     with nogil:
-        for tile in range(n_tiles):
+        for tile in range(start, stop):
             count = min(n_rows - tile * TILE_ROWS, <Py_ssize_t>TILE_ROWS)
             for word in range(n_words):
                 if count < TILE_ROWS:
@@ -65,7 +62,6 @@ def invert_bits(rows, postings):
                 transpose(square)
                 for line in range(64 * word, min(64 * word + 64, n_lines)):
                     out[tile * (n_lines + 1) + line] = square[line % 64]
-    return bitmaps
 
 
 def count_flags(rows):
@@ -116,20 +112,18 @@ def find_letters(strings, Py_ssize_t n_positions):
     return np.unpackbits(occurring.view(np.uint8), bitorder="little").view(bool)
 
 
-def invert_letters(strings, postings, Py_ssize_t n_lines):
+def invert_letters(strings, postings, Py_ssize_t start, Py_ssize_t stop):
     """Transpose the buckets of eight positions at a time, and match their bits with each one's."""
     cdef Packed texts = packed(strings)
     cdef Py_ssize_t n_rows = len(strings), n_positions = len(postings.lines) // FEW_BUCKETS
-    cdef Py_ssize_t n_tiles, tile, word, position, i
-    bitmaps = empty_bitmaps(n_rows, n_lines)
-    n_tiles = len(bitmaps)
+    cdef Py_ssize_t n_lines = postings.bitmaps.shape[1] - 1, tile, word, position, i
     cdef const row_t* row_at = <row_t*>address(postings.row_at)
     cdef const int32_t* lines = <int32_t*>address(postings.lines)
-    cdef u64v* out = <u64v*>address(bitmaps)
+    cdef u64v* out = <u64v*>address(postings.bitmaps)
     cdef Text tile_texts[TILE_ROWS]
     cdef u64v square[64]
     with nogil:
-        for tile in range(n_tiles):
+        for tile in range(start, stop):
             for i in range(TILE_ROWS):
                 tile_texts[i] = text_at(&texts, row_at[min(tile * TILE_ROWS + i, n_rows - 1)])
                 tile_texts[i].length *= tile * TILE_ROWS + i < n_rows
@@ -143,7 +137,6 @@ def invert_letters(strings, postings, Py_ssize_t n_lines):
                         lines + position * FEW_BUCKETS,
                         out + tile * (n_lines + 1),
                     )
-    return bitmaps
 
 
 cdef inline uint64_t eight_buckets(Text text, Py_ssize_t start) noexcept nogil:
@@ -166,13 +159,6 @@ cdef inline void match_buckets(const u64v* bits, const int32_t* lines, u64v* til
             for bit in range(BUCKET_BITS):
                 differing |= bits[bit] ^ all_if(bucket >> bit & 1)
             tile[lines[bucket]] = ~differing
-
-
-cdef object empty_bitmaps(Py_ssize_t n_rows, Py_ssize_t n_lines):
-    n_tiles = (n_rows + TILE_ROWS - 1) // TILE_ROWS
-    return aligned_zeros(n_tiles * (n_lines + 1) * TILE_WORDS, np.uint64).reshape(
-        n_tiles, n_lines + 1, TILE_WORDS
-    )
 
 
 cdef inline void put(u64v* square, size_t row, uint64_t word) noexcept nogil:

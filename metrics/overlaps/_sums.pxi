@@ -10,7 +10,7 @@ cdef enum:
     MOST_STEPS = 1 << MOST_MEMBERS
     TOTAL_BITS = 48  # Holds 2 ** 31 weights of 17 bits.
     LOW_PLANES = 8  # These stay in registers.
-    STEP_COST = 14  # In bitmaps added.
+    STEP_COST = 13  # In bitmaps added.
 
 cdef struct Term:
     int32_t line
@@ -28,14 +28,14 @@ cdef Py_ssize_t best_team(const u64v* tile, Py_ssize_t n_lines, Py_ssize_t n_row
     cdef double absent, all_absent
     cdef Py_ssize_t best = 1, size, line
     for size in range(1, MOST_MEMBERS + 1):
-        added[size] = STEP_COST * ((1 << size) - 1)
+        added[size] = STEP_COST << size
     for line in range(n_lines):
         absent, all_absent = 1 - <double>count_rows(tile[line]) / n_rows, 1
         for size in range(1, MOST_MEMBERS + 1):
             all_absent *= absent
             added[size] += 1 - all_absent
     for size in range(2, MOST_MEMBERS + 1):
-        if added[size] / size < 0.95 * added[best] / best:
+        if added[size] / size < added[best] / best:
             best = size
     return best
 
@@ -125,10 +125,9 @@ cdef inline u64v add_group(u64v* low, const u64v* tile, const uint32_t* picks) n
 
 cdef inline u64v subtract_from(u64v a, u64v* plane, u64v borrow) noexcept nogil:
     """Set a plane to `a` less it and the borrow, and return the next borrow."""
-    cdef u64v difference = u64v_odd(a, plane[0], borrow)
-    borrow = u64v_majority(plane[0], borrow, difference)
-    plane[0] = difference
-    return borrow
+    cdef u64v b = plane[0]
+    plane[0] = u64v_odd(a, b, borrow)
+    return u64v_borrow(a, b, borrow)
 
 
 cdef inline void add_places(

@@ -32,8 +32,10 @@ cdef class Sweep:
     cdef Collector collector
     cdef list owners
     cdef Py_ssize_t start, stop  # The tiles to search.
-    cdef const int32_t* codes
+    cdef const uint8_t* bits  # The queries, if they are dense and have a bit for each line.
+    cdef const int32_t* codes  # And else as lists.
     cdef const Py_ssize_t* starts
+    cdef const Py_ssize_t* sizes
     cdef const Py_ssize_t* order  # Queries of like mass make teams, and read the same tiles.
     cdef Py_ssize_t team_size, most_teams, most_picks
     cdef Team* teams
@@ -49,9 +51,14 @@ cdef class Sweep:
         self.index, self.scorer, self.collector = index, scorer, collector
         sizes = queries.sizes
         order = sizes.argsort(kind="stable")
-        self.owners, self.order = [queries, order], <Py_ssize_t*>address(order)
-        self.codes = <int32_t*>address(queries.members)
-        self.starts = <Py_ssize_t*>address(queries.offsets)
+        if queries.offsets is None and index.team_size > 1 and index.n_lines == index.n_items:
+            self.bits = <uint8_t*>address(queries.members)
+        else:
+            queries = queries.listed
+            self.codes = <int32_t*>address(queries.members)
+            self.starts = <Py_ssize_t*>address(queries.offsets)
+        self.owners = [queries, sizes, order]
+        self.sizes, self.order = <Py_ssize_t*>address(sizes), <Py_ssize_t*>address(order)
         cdef Py_ssize_t n_queries = len(order), longest = sizes[order[n_queries - 1]]
         self.team_size = min(index.team_size, n_queries)
         cdef Py_ssize_t n_terms = min(longest * self.team_size, index.n_lines) * index.weight_bits
@@ -65,7 +72,7 @@ cdef class Sweep:
         self.members = <Member*>self.room(self.most_teams * self.team_size * sizeof(Member))
         self.picks = <uint32_t*>self.room(self.most_teams * self.most_picks * sizeof(uint32_t))
         self.terms = <Term*>self.room((n_terms + 1) * sizeof(Term))
-        self.holders = <uint8_t*>self.room(index.n_lines + 1)
+        self.holders = <uint8_t*>self.room(index.n_lines + 16) + 8  # The line -1 has a place.
         self.totals = <u64v*>self.room((self.team_size + 1) * TOTAL_BITS * sizeof(u64v))
 
     cdef void* room(self, Py_ssize_t n_bytes) except NULL:
@@ -96,7 +103,7 @@ cdef class Sweep:
             team.members[i] = self.weigh(self.order[first + i])
             largest = max(largest, team.members[i].largest_total)
         team.plan.n_members, team.plan.n_planes = n, planes_for(<Py_ssize_t>largest)
-        if n == 1:
+        if n == 1 and not self.bits:
             team.plan.n_steps = self.index.weight_bits
             n_terms = self.list_own_terms(team.members.query)
         else:
@@ -116,12 +123,14 @@ cdef class Sweep:
         cdef Py_ssize_t n_items = self.index.n_items, total = 0
         cdef double mass = 0
         cdef int32_t code
-        if self.index.weights:
+        if self.bits:
+            mass = total = self.sizes[query]
+        elif self.index.weights:
             for code in self.codes[self.starts[query]:self.starts[query + 1]]:
                 mass += self.index.weights[min(code, n_items)]
                 total += self.index.rounded[code] if code < n_items else 0
         else:
-            mass = self.starts[query + 1] - self.starts[query]
+            mass = self.sizes[query]
             for code in self.codes[self.starts[query]:self.starts[query + 1]]:
                 total += code < n_items
         return Member(query, mass, total, -1, False, Need(0, 0, 0))
@@ -160,18 +169,31 @@ cdef class Sweep:
         return n_terms
 
     cdef Py_ssize_t list_team_terms(self, const Member* members, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t n_items = self.index.n_items, n_terms = 0, i
-        cdef const int32_t* lines = self.index.lines
-        cdef uint8_t* holders = self.holders + 1  # So that the line -1 has a place.
-        cdef int32_t code, line
-        memset(holders, 0, self.index.n_lines)
+        cdef Py_ssize_t n_lines = self.index.n_lines, n_terms = 0, i
+        cdef const uint8_t* holders = self.holders
+        cdef Term* terms = self.terms
+        cdef int32_t line
+        memset(self.holders, 0, n_lines + 7)
         for i in range(n):
-            for code in self.codes[self.starts[members[i].query]:self.starts[members[i].query + 1]]:
-                holders[lines[code] if code < n_items else -1] |= 1 << i
-        for line in range(self.index.n_lines):
-            self.terms[n_terms] = Term(line, kind_of(holders[line]))
+            self.mark_held(members[i].query, i)
+        for line in range(n_lines):
+            terms[n_terms] = Term(line, kind_of(holders[line]))
             n_terms += holders[line] != 0
         return n_terms
+
+    cdef inline void mark_held(self, Py_ssize_t query, Py_ssize_t member) noexcept nogil:
+        cdef Py_ssize_t n_items = self.index.n_items, i
+        cdef const int32_t* lines = self.index.lines
+        cdef const uint8_t* bits = self.bits
+        cdef uint8_t* holders = self.holders
+        cdef int32_t code
+        if bits:
+            bits += query * ((n_items + 63) // 64 * 8)
+            for i in range((n_items + 7) // 8):
+                (<uint64_t*>holders)[i] |= to_bytes(bits[i]) << member
+        else:
+            for code in self.codes[self.starts[query]:self.starts[query + 1]]:
+                holders[lines[code] if code < n_items else -1] |= 1 << member
 
     cdef int search_outwards(self, Py_ssize_t n_teams) except -1 nogil:
         """Near rows tend to have a like mass, so each team goes up from its home, then down."""
@@ -284,3 +306,10 @@ cdef class Sweep:
                 offer(self.scorer, self.collector, member.query, rows, count)
                 count = 0
         return 0
+
+
+cdef inline uint64_t to_bytes(uint64_t bits) noexcept nogil:
+    """Eight bits as a byte each."""
+    bits = (bits | bits << 28) & 0x0000000F0000000FULL
+    bits = (bits | bits << 14) & 0x0003000300030003ULL
+    return (bits | bits << 7) & 0x0101010101010101ULL

@@ -1,18 +1,20 @@
 """The inverted form of the stored rows: for each item, the rows that have it."""
 
+from collections.abc import Callable
+from functools import partial
+from math import ceil, prod
 from typing import Any, Self
 
 import numpy as np
 
-from knnkit import ragged
+from knnkit import ragged, threads
 from knnkit.groups import Groups
 from knnkit.records import Sets, Strings
-from knnkit.simd import kernel
+from knnkit.simd import aligned_zeros, kernel
 
 INDEX = "knnkit.metrics.overlaps._index"
 POSTINGS = "knnkit.metrics.overlaps._postings"
 
-FEWEST_INDEXED_ROWS = 64
 COMMON_SHARE = 1 / 128  # Of the rows. An item in as many gets a bitmap, at most 4 times its list.
 FEWEST_COMMON = 8  # Rows. A bitmap is a whole vector however few the rows are.
 MOST_LINES = 1 << 27  # So that the words of a tile have 32-bit numbers.
@@ -44,7 +46,7 @@ class Postings:
         self.mean_size = sizes.sum() / len(sizes)
 
     @classmethod
-    def of_sets(cls, rows: Sets, weights: Any = None) -> Self:
+    def of_sets(cls, rows: Sets, n_threads: int, weights: Any = None) -> Self:
         sizes = kernel(POSTINGS).count_flags(rows) if rows.offsets is None else rows.sizes
         if weights is None:
             self = cls(sizes)
@@ -55,29 +57,33 @@ class Postings:
             steps = np.ceil(fractions * 2**WEIGHT_BITS).astype(np.int32)
             self.weights, self.rounded = weights, steps << exponents - WEIGHT_BITS
         if rows.offsets is None:
-            self.lines = np.arange(len(rows.vocabulary), dtype=np.int32)
-            self.bitmaps = kernel(POSTINGS).invert_bits(rows, self)
+            self._lay_out(np.ones(len(rows.vocabulary), bool))
+            self._by_tiles(partial(kernel(POSTINGS).invert_bits, rows, self), n_threads)
             return self
         counts = rows.count_items()
         common = counts >= max(COMMON_SHARE * len(rows), FEWEST_COMMON)
         common[np.flatnonzero(common)[MOST_LINES:]] = False
-        self.lines = _number(common)
+        self._lay_out(common)
         self.offsets = ragged.offsets_of(np.where(common, 0, counts))
         self.places = np.empty(self.offsets[-1], np.int32)
-        self.bitmaps = kernel(POSTINGS).invert_lists(rows, self, np.count_nonzero(common))
+        kernel(POSTINGS).invert_lists(rows, self)
         return self
 
     @classmethod
-    def of_letters(cls, rows: Strings, n_positions: int) -> Self:
+    def of_letters(cls, rows: Strings, n_positions: int, n_threads: int) -> Self:
         """The items are those of `list_letters` with few buckets. Each that occurs gets a line."""
         self = cls(np.minimum(rows.lengths, n_positions))
-        occurs = kernel(POSTINGS).find_letters(rows, n_positions)
-        self.lines = _number(occurs)
-        self.bitmaps = kernel(POSTINGS).invert_letters(rows, self, np.count_nonzero(occurs))
+        self._lay_out(kernel(POSTINGS).find_letters(rows, n_positions))
+        self._by_tiles(partial(kernel(POSTINGS).invert_letters, rows, self), n_threads)
         return self
 
+    def _lay_out(self, has_line: np.ndarray) -> None:
+        n_lines, n_words = int(np.count_nonzero(has_line)), kernel(POSTINGS).WORDS_IN_TILE
+        self.lines = np.full(len(has_line), -1, np.int32)
+        self.lines[has_line] = np.arange(n_lines, dtype=np.int32)
+        shape = ceil(len(self.row_at) / (64 * n_words)), n_lines + 1, n_words
+        self.bitmaps = aligned_zeros(prod(shape), np.uint64).reshape(shape)
 
-def _number(chosen: np.ndarray) -> np.ndarray:
-    lines = np.full(len(chosen), -1, np.int32)
-    lines[chosen] = np.arange(np.count_nonzero(chosen), dtype=np.int32)
-    return lines
+    def _by_tiles(self, invert: Callable[[int, int], None], n_threads: int) -> None:
+        edges = [len(self.bitmaps) * part // n_threads for part in range(n_threads + 1)]
+        threads.run(lambda part: invert(*edges[part : part + 2]), range(n_threads), n_threads)

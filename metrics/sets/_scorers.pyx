@@ -108,12 +108,14 @@ cdef inline Overlap count_overlap(SetScorer self, Py_ssize_t row) noexcept nogil
     cdef const uint64_t* words = <uint64_t*>self.members + row * self.n_words
     cdef Py_ssize_t i, n_vectors = self.n_words // U64_LANES
     cdef u64v bits, sizes = u64v_splat(0), shared = u64v_splat(0)
+    cdef uint64_t both
     if n_vectors:
         for i in range(n_vectors):
             bits = u64v_load(words + i * U64_LANES)
             sizes += u64v_count_bits(bits)
             shared += u64v_count_bits(bits & u64v_load(self.marks + i * U64_LANES))
-        overlap = Overlap(u64v_sum(sizes), u64v_sum(shared))
+        both = u64v_sum(sizes << 32 | shared)
+        overlap = Overlap(both >> 32, both & 0xFFFFFFFFULL)
     for i in range(n_vectors * U64_LANES, self.n_words):
         overlap.size += count_bits(words[i])
         overlap.shared += count_bits(words[i] & self.marks[i])

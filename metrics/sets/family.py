@@ -1,5 +1,6 @@
 """Jaccard, Dice and TF-IDF."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,7 +11,8 @@ from knnkit._core import Index, Scorer
 from knnkit.auto import SENTENCE_LENGTH
 from knnkit.limits import LONGEST_NGRAM
 from knnkit.metric import Metric
-from knnkit.metrics.overlaps.postings import FEWEST_INDEXED_ROWS, INDEX, Postings
+from knnkit.metrics.overlaps.deferred import Deferred
+from knnkit.metrics.overlaps.postings import INDEX, Postings
 from knnkit.metrics.sets import rarity
 from knnkit.metrics.sets._grams import cut
 from knnkit.records import Records, Sets, Strings
@@ -70,11 +72,10 @@ class SetMetric(Metric):
         return Sets(stored.vocabulary.translate(grams).take(codes), offsets, stored.vocabulary)
 
     def index(self, rows: Sets, algorithm: str) -> Index:
-        if algorithm == "brute" or len(rows) < FEWEST_INDEXED_ROWS:
-            return Index(len(rows), 3 * len(rows) + rows.nbytes / 8)
-        return self._inverted_index(rows)
+        cost = 3 * len(rows) + rows.nbytes / (32 if rows.offsets is None else 8)
+        return Deferred(len(rows), cost, algorithm, partial(self._inverted_index, rows))
 
-    def _inverted_index(self, rows: Sets) -> Index:
+    def _inverted_index(self, rows: Sets, n_threads: int) -> Index:
         raise NotImplementedError
 
     def filler(self, rows: Sets, n_queries: int) -> Index | None:
@@ -97,8 +98,8 @@ class CountRatio(SetMetric):
     def scorer(self, queries: Sets, rows: Sets) -> Scorer:
         return kernel(SCORERS).CountScorer(queries, rows, self.shared_weight)
 
-    def _inverted_index(self, rows: Sets) -> Index:
-        return kernel(INDEX).CountIndex(Postings.of_sets(rows), self.shared_weight)
+    def _inverted_index(self, rows: Sets, n_threads: int) -> Index:
+        return kernel(INDEX).CountIndex(Postings.of_sets(rows, n_threads), self.shared_weight)
 
     def _list_filler(self, rows: Sets) -> Index | None:
         if rows.offsets is None:  # Bits are quicker to score.
@@ -160,8 +161,8 @@ class Tfidf(SetMetric):
     def scorer(self, queries: Sets, rows: Sets) -> Scorer:
         return kernel(SCORERS).TfidfScorer(queries, rows, self.squared_weights_)
 
-    def _inverted_index(self, rows: Sets) -> Index:
-        return kernel(INDEX).CosineIndex(Postings.of_sets(rows, self.squared_weights_))
+    def _inverted_index(self, rows: Sets, n_threads: int) -> Index:
+        return kernel(INDEX).CosineIndex(Postings.of_sets(rows, n_threads, self.squared_weights_))
 
     def _list_filler(self, rows: Sets) -> Index:
         return kernel(SCORERS).ListFiller(rows.listed, self.squared_weights_, 0)
