@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from knnkit import Neighbors, pairwise, simd
+from knnkit import Neighbors, load, pairwise, simd
 from knnkit.search import Wanted
 
 
@@ -68,3 +68,17 @@ def test_index_scores_few_rows(name):
     search = model._store.plan(model._request(queries, Wanted(5)))
     search.run(lambda batch, hits: None)
     assert search.n_scored < 0.1 * len(rows) * len(queries)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16, float])
+@pytest.mark.parametrize("later", [0, 2, "a"])
+def test_flags_are_kept_as_bits(dtype, later, tmp_path):
+    rows = np.asfortranarray(flags(300, 64, [0.5]), dtype)
+    model = Neighbors("hamming").fit(rows)
+    assert model._store.records.nbytes == 8 * len(rows)
+    more = np.full((400, 64), later)
+    model.partial_fit(more).save(tmp_path / "flags.knn")
+    every = np.array(rows.tolist() + more.tolist(), object)
+    expected = np.sort(differences(every[298:302], every))[:, :5]
+    for each in model, load(tmp_path / "flags.knn"):
+        assert_array_equal(each.kneighbors(every[298:302])[0], expected)

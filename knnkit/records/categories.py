@@ -12,6 +12,7 @@ from knnkit._groups import number_rows
 from knnkit.records._cells import types_of
 from knnkit.records.base import Records
 from knnkit.records.cells import is_missing, place, show
+from knnkit.records.flags import read_flags
 from knnkit.records.kinds import kind_of
 from knnkit.records.strings import Strings
 from knnkit.records.tables import ROW_TYPES, Table, as_list, as_table, check_width
@@ -20,6 +21,7 @@ from knnkit.records.times import TIME_TYPES, plain_time
 Vocabulary = dict[Hashable, int]
 
 SMALL_NUMBERS = 255  # Whole numbers below this can serve as their own codes, in one byte.
+FEWEST_PACKED = 8  # Columns of flags. Fewer take less room as bytes.
 OWN_CODES: Vocabulary = {number: number for number in range(SMALL_NUMBERS)}
 
 
@@ -27,18 +29,29 @@ class Categories(Records):
     """A matrix of codes, and for each column the code of each value. Missing values are None.
 
     In queries, a value that was never stored has the largest code that the matrix can hold.
+    `cells` is that matrix or, if it is of uint64, a bit for each code of an array of flags.
     """
 
-    def __init__(self, codes: np.ndarray, vocabularies: list[Vocabulary]) -> None:
-        self.codes, self.vocabularies = codes, vocabularies
+    def __init__(self, cells: np.ndarray, vocabularies: list[Vocabulary]) -> None:
+        self.cells, self.vocabularies = cells, vocabularies
+
+    @property
+    def is_packed(self) -> bool:
+        return bool(self.cells.dtype == np.uint64)
+
+    @property
+    def codes(self) -> np.ndarray:
+        if not self.is_packed:
+            return self.cells
+        return np.unpackbits(self.cells.view(np.uint8), 1, self.n_columns, "little")
 
     @classmethod
     def _read(cls, X: Any) -> Self:
         table = _table(X)
         if not table.labels:
             raise ValueError("X has no columns. Pass at least one.")
-        if (codes := _small_numbers(table)) is not None:
-            return cls(codes, [OWN_CODES] * codes.shape[1])
+        if (cells := _small_numbers(table)) is not None:
+            return cls(cells, [OWN_CODES] * table.width)
         columns = [_distinct(table, label) for label in table.labels]
         vocabularies = [_vocabulary(values) for _, values in columns]
         return cls(_encode(columns, vocabularies, own=True), vocabularies)
@@ -54,10 +67,10 @@ class Categories(Records):
         return Categories(codes, self.vocabularies)
 
     def _take(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(self.codes[rows], self.vocabularies)
+        return type(self)(self.cells[rows], self.vocabularies)
 
     def __len__(self) -> int:
-        return len(self.codes)
+        return len(self.cells)
 
     def to_python(self) -> list[tuple[Hashable, ...]]:
         columns = [
@@ -69,15 +82,15 @@ class Categories(Records):
         return list(zip(*columns, strict=True))
 
     def number(self) -> np.ndarray:
-        return number_rows(self.codes, None)[0]
+        return number_rows(self.cells, None)[0]
 
     @property
     def nbytes(self) -> int:
-        return self.codes.nbytes
+        return self.cells.nbytes
 
     @property
     def n_columns(self) -> int:
-        return self.codes.shape[1]
+        return len(self.vocabularies)
 
     @property
     def has_own_codes(self) -> bool:
@@ -122,14 +135,19 @@ def _table(X: Any) -> Table:
 
 
 def _small_numbers(table: Table) -> np.ndarray | None:
-    """The table as bytes, if it is an array of flags or small whole numbers."""
+    """The table as bits or bytes, if it is an array of flags or small whole numbers."""
     cells = table.source if table.numbers is None else table.numbers
     if not isinstance(cells, np.ndarray) or cells.dtype.kind not in "biuf" or not cells.size:
         return None
-    if cells.dtype != bool and not 0 <= cells.min() <= cells.max() < SMALL_NUMBERS:
+    least = 0 if cells.dtype.kind in "bu" else cells.min()
+    most = 1 if cells.dtype == bool else cells.max()
+    if not 0 <= least <= most < SMALL_NUMBERS:
         return None
-    codes = cells.astype(np.uint8, order="C")
-    return None if cells.dtype.kind == "f" and (codes != cells).any() else codes
+    are_flags = most <= 1 and cells.shape[1] >= FEWEST_PACKED
+    codes = cells if are_flags and cells.itemsize == 1 else cells.astype(np.uint8, order="C")
+    if cells.dtype.kind == "f" and (codes != cells).any():
+        return None
+    return read_flags(codes.view(bool))[0] if are_flags else codes
 
 
 def _distinct(table: Table, label: Hashable) -> tuple[np.ndarray, list[Hashable]]:

@@ -54,7 +54,8 @@ def read_flags(X: Any) -> tuple[np.ndarray, np.ndarray | None, int]:
     step = 1 + CELLS_AT_ONCE // width
     for start in range(0, n_rows, step):
         flags = _as_flags(cells[start : start + step], start, labels)
-        packed[start : start + step, : -(-width // 8)] = np.packbits(flags, 1, "little")
+        bits = np.packbits(flags, 1 if width % 8 else None, "little")  # Quicker if not by rows.
+        packed[start : start + step, : -(-width // 8)] = bits.reshape(len(flags), -1)
     return packed.view("<u8"), None, width
 
 

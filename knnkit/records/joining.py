@@ -120,8 +120,9 @@ def _join_categories(parts: Sequence[Categories]) -> Categories:
     if all(part.has_own_codes for part in parts):
         return Categories(_end_to_end(parts, "codes"), parts[0].vocabularies)
     vocabularies: list[Vocabulary] = [{} for _ in parts[0].vocabularies]
+    unpacked = [(part.codes, part.vocabularies) for part in parts]
     columns = [
-        np.concatenate([_recoded(part.codes[:, j], part.vocabularies[j], each) for part in parts])
+        np.concatenate([_recoded(codes[:, j], own[j], each) for codes, own in unpacked])
         for j, each in enumerate(vocabularies)
     ]
     codes = np.stack(columns, 1, dtype=code_type(vocabularies), casting="unsafe")

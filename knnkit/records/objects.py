@@ -9,6 +9,7 @@ from unicodedata import normalize
 import numpy as np
 from scipy.sparse import issparse
 
+from knnkit import limits
 from knnkit._groups import number_objects, number_rows
 from knnkit.records._cells import types_of
 from knnkit.records.base import Records
@@ -47,6 +48,7 @@ class Objects(Records):
             return cls(_owned(_checked(items)))
         cells = table.to_array()
         if cells.dtype.kind in "biuf":
+            limits.require_room_for_copy(cells.size, "values", cells.itemsize + 1)
             check_finite(cells, table.labels)
             if cells.dtype.kind == "f" and not are_exact(cells):
                 check_apart(table, cells)

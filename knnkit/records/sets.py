@@ -40,7 +40,9 @@ class Sets(Records):
             return cls(*_code_rows(rows, X))
         sets = cls._from_flags(rows)
         # Bits are quicker to read and to score, and worth up to four times the memory of codes.
-        return sets.listed if 16 * sets.sizes.sum() < sets.nbytes else sets
+        firsts = sets.take(slice(0, len(sets) // 16))  # Often these alone hold enough.
+        is_sparse = all(16 * some.sizes.sum() < sets.nbytes for some in (firsts, sets))
+        return sets.listed if is_sparse else sets
 
     def _read_queries(self, X: Any) -> "Sets":
         rows = _rows_or_matrix(X)

@@ -6,10 +6,8 @@ import numpy as np
 
 from knnkit.metrics.overlaps.postings import MOST_LINES
 from knnkit.records import Sets
-from knnkit.records.categories import Categories
+from knnkit.records.categories import FEWEST_PACKED, Categories
 from knnkit.records.flags import read_flags
-
-FEWEST_FLAGS = 8  # Fewer take no more room as bytes.
 
 
 class Flags(Sets):
@@ -19,11 +17,14 @@ class Flags(Sets):
 
     @staticmethod
     def suit(rows: Categories) -> bool:
-        fits = FEWEST_FLAGS <= rows.n_columns <= MOST_LINES
-        return fits and _are_flags(rows.codes[:64]) and _are_flags(rows.codes)
+        if not FEWEST_PACKED <= rows.n_columns <= MOST_LINES:
+            return False
+        return rows.is_packed or (_are_flags(rows.codes[:64]) and _are_flags(rows.codes))
 
     @classmethod
     def of(cls, records: Categories, are_flags: bool) -> Self:
+        if records.is_packed:
+            return cls(records.cells, None, range(records.n_columns))
         codes = records.codes
         are_flags = are_flags or _are_flags(codes)
         ones = codes.view(bool) if are_flags else codes == 1
