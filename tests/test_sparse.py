@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from reference import share_scored
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
@@ -56,7 +57,7 @@ def test_search_is_that_of_the_dense_form(metric, data, monkeypatch):
     rows, queries = DATA[data][10:], DATA[data][:15]
     expected = pairwise(queries, rows, metric)
     sparse_rows, sparse_queries = sparse.csr_array(rows), sparse.csr_array(queries)
-    np.testing.assert_array_equal(pairwise(sparse_queries, sparse_rows, metric), expected)
+    np.testing.assert_array_equal(pairwise(sparse_queries[:2], sparse_rows, metric), expected[:2])
 
     radii = [0, 1, *np.sort(expected[0])[[3, 20]]]
     wanted = [Wanted(1), Wanted(30), Wanted(5, ties=True), *(Wanted(None, r) for r in radii)]
@@ -64,6 +65,7 @@ def test_search_is_that_of_the_dense_form(metric, data, monkeypatch):
     found = [find(scan, sparse_queries, each) for each in wanted]
     for level in simd.supported:
         monkeypatch.setattr(simd, "level", level)
+        np.testing.assert_array_equal(pairwise(sparse_queries, sparse_rows, metric), expected)
         model = Neighbors(metric).fit(sparse_rows)
         np.testing.assert_equal([find(model, sparse_queries, each) for each in wanted], found)
 
@@ -121,6 +123,18 @@ def test_index_scores_few_rows(metric):
     search = model._store.plan(model._request(X[:50], Wanted(5, ties=True)))
     search.run(lambda batch, hits: None)
     assert search.n_scored <= 50 * 10
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "chebyshev"])
+def test_rows_that_share_no_column_are_not_scored_one_by_one(metric, simd_level):
+    rng = np.random.default_rng(0)
+    X = np.zeros((310, 310 * 6 + 3))
+    X[np.arange(310).repeat(6), rng.permutation(X.shape[1])[3:]] = rng.random(310 * 6)
+    X /= np.linalg.norm(X, 1 if metric == "manhattan" else 2, axis=1, keepdims=True)
+    model, queries = Neighbors(metric).fit(sparse.csr_array(X[10:])), sparse.csr_array(X[:10])
+    expected = Neighbors(metric).fit(X[10:]).kneighbors(X[:10])
+    np.testing.assert_array_equal(model.kneighbors(queries), expected)
+    assert share_scored(model, X[:10]) < 0.05
 
 
 def test_tfidf_vectorizer_in_a_pipeline():

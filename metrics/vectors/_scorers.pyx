@@ -6,13 +6,7 @@ from libc.math cimport frexp, ldexp, sqrt
 from knnkit.simd.lanes cimport prefetch
 
 include "_combine.pxi"
-
-# Terms that underflow are below 1e-307, which a sum of this size does not notice.
-cdef double SMALLEST_SAFE_SUM = 1e-280
-# Below this, 1 - cosine has lost more than three of its digits.
-cdef double NEARLY_PARALLEL = 1e-3
-# Between these, a product of three squared lengths is far from underflow and overflow.
-cdef double LEAST_SQUARE = 1e-60, MOST_SQUARE = 1e60
+include "_ranges.pxi"
 
 
 @cython.final

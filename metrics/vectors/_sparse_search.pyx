@@ -7,24 +7,38 @@ floors less its savings, is never above the true sum.
 
 cimport cython
 from libc.math cimport INFINITY, fabs, pow
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from knnkit._core cimport Collector, Scorer, address, bound, offer, row_t, wants
-from knnkit.simd.floats cimport F64_LANES, f64v, f64v_load, f64v_min, f64v_splat, f64v_store
+from knnkit.simd.floats cimport *
+from knnkit.simd.integers cimport count_bits, lowest_bit
 
 import numpy as np
 
 cdef enum:
     CHUNK = 64  # The least bound is kept for each run of this many rows.
     MOST_SEEDS = 256
+    SCORING_COST = 16  # Scoring a row takes as long as sweeping this many.
 
-# One type for each kind of p, so that the one loop is compiled for each.
+# One type for each kind of term, so that the one loop is compiled for each.
 cdef struct Absolute:
     char unused
 
 cdef struct Square:
     char unused
+
+cdef struct Largest:
+    char unused
+
+cdef struct Product:
+    char unused
+
+ctypedef fused Term:
+    Absolute
+    Square
+    Largest
+    Product
 
 ctypedef fused Power:
     Absolute
@@ -33,6 +47,9 @@ ctypedef fused Power:
 
 cdef double DONE = INFINITY  # The bound of a row that has been offered, or is only padding.
 cdef double ANY_SUM = 1e300  # Above every bound, since larger masses have no floor.
+
+include "_ranges.pxi"
+include "_sparse_sweep.pxi"
 
 
 @cython.final
@@ -44,6 +61,7 @@ cdef class Probe:
 
     cdef Scorer scorer
     cdef Collector collector
+    cdef Sweep sweep  # Or None, where the lists do not hold the values as given.
     cdef object owners
     cdef Py_ssize_t n_rows, n_chunks, query
     cdef double p, factor, power, query_floor
@@ -58,27 +76,25 @@ cdef class Probe:
     cdef double* least
     cdef uint8_t* related
 
-    def __init__(self, index, Scorer scorer, Collector collector):
-        self.scorer, self.collector = scorer, collector
-        self.p, self.factor, self.power = index.p, index.factor, index.power
-        self.unrelated_at_one = index.is_cosine
+    def __init__(self, index, Scorer scorer, Collector collector, Sweep sweep):
+        self.scorer, self.collector, self.sweep = scorer, collector, sweep
+        self.p, takes_root, self.unrelated_at_one = index.form
+        self.factor, self.power = 1 + self.unrelated_at_one, self.p if takes_root else 1
         self.n_rows = index.n_rows
         self.n_chunks = (self.n_rows + CHUNK - 1) // CHUNK
         bounds, least = np.empty(self.n_chunks * CHUNK), np.full(self.n_chunks + F64_LANES, DONE)
         bounds[self.n_rows:] = DONE
         related = np.zeros(self.n_rows, np.uint8)
+        lists = index.lists
         self.owners = index, bounds, least, related
-        self.offsets, self.rows = <Py_ssize_t*>address(index.offsets), <row_t*>address(index.rows)
-        self.values, self.floors = <double*>address(index.values), <double*>address(index.floors)
+        self.offsets, self.rows = <Py_ssize_t*>address(lists.offsets), <row_t*>address(lists.rows)
+        self.values, self.floors = <double*>address(lists.values), <double*>address(index.floors)
         self.lines, self.dense = <Py_ssize_t*>address(index.lines), <double*>address(index.dense)
         self.bounds, self.least = <double*>address(bounds), <double*>address(least)
         self.related = <uint8_t*>address(related)
 
-    def search(self, offsets, lists, values, floors):
-        """The queries' entries have the index's list for their column, and a value."""
-        cdef const Py_ssize_t* starts = <Py_ssize_t*>address(offsets)
-        cdef const Py_ssize_t* list_of = <Py_ssize_t*>address(lists)
-        cdef const double* value_of = <double*>address(values)
+    def search(self, located, floors):
+        cdef Entries entries = entries_of(located)
         cdef const double* floor_of = <double*>address(floors)
         cdef Py_ssize_t query, start, stop, entry, chunk
         with nogil:
@@ -86,15 +102,19 @@ cdef class Probe:
                 self.query, self.query_floor = query, floor_of[query]
                 self.scorer.prepare(query)
                 memcpy(self.bounds, self.floors, self.n_rows * sizeof(double))
-                start, stop = starts[query], starts[query + 1]
+                start, stop = entries.offsets[query], entries.offsets[query + 1]
                 for entry in range(start, stop):
-                    self.subtract_savings(list_of[entry], value_of[entry])
+                    if entries.firsts[entry] < entries.lasts[entry]:
+                        self.subtract_savings(entries.firsts[entry], entries.values[entry])
                 for chunk in range(self.n_chunks):
                     self.least[chunk] = smallest(self.bounds + chunk * CHUNK, CHUNK)
                 self.seed()
                 if self.unrelated_at_one and bound(self.collector, query) >= 1:
-                    self.settle_unrelated(list_of + start, stop - start)
-                self.sweep()
+                    self.settle_unrelated(entries, start, stop)
+                if self.sweep is not None and self.leaves_many():
+                    self.sweep.collect(self.collector, query, self.bounds)
+                else:
+                    self.offer_rest()
 
     cdef void subtract_savings(self, Py_ssize_t column, double value) noexcept nogil:
         if self.p == 2:
@@ -123,13 +143,15 @@ cdef class Probe:
             self.least[chunk] = smallest(self.bounds + chunk * CHUNK, CHUNK)
         return 0
 
-    cdef int settle_unrelated(self, const Py_ssize_t* lists, Py_ssize_t n_lists) except -1 nogil:
+    cdef int settle_unrelated(
+        self, Entries entries, Py_ssize_t start, Py_ssize_t stop
+    ) except -1 nogil:
         """No bound can part rows that tie at 1, and there is no need to score them."""
-        cdef Py_ssize_t column
+        cdef Py_ssize_t entry, i
         cdef row_t row
-        for column in lists[:n_lists]:
-            for row in self.rows[self.offsets[column]:self.offsets[column + 1]]:
-                self.related[row] = True
+        for entry in range(start, stop):
+            for i in range(self.offsets[entries.firsts[entry]], self.offsets[entries.lasts[entry]]):
+                self.related[self.rows[i]] = True
         for row in range(self.n_rows):
             if not self.related[row] and self.floors[row] > 0 and self.bounds[row] != DONE:
                 self.bounds[row] = DONE
@@ -138,7 +160,17 @@ cdef class Probe:
         memset(self.related, 0, self.n_rows)
         return 0
 
-    cdef int sweep(self) except -1 nogil:
+    cdef bint leaves_many(self) noexcept nogil:
+        """As when the query shares no column with k rows, and the others nearly tie."""
+        cdef double limit = self.limit()
+        cdef Py_ssize_t count = 0, chunk, row
+        for chunk in range(self.n_chunks):
+            if self.least[chunk] <= limit:
+                for row in range(chunk * CHUNK, (chunk + 1) * CHUNK):
+                    count += self.bounds[row] <= limit
+        return count * SCORING_COST > self.n_rows
+
+    cdef int offer_rest(self) except -1 nogil:
         cdef double limit = self.limit(), distance = bound(self.collector, self.query)
         cdef Py_ssize_t chunk, row
         for chunk in range(self.n_chunks):

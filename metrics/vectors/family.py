@@ -19,8 +19,13 @@ from knnkit.metrics.vectors.scaling import (
     saved_scaling,
     summarize_scaling,
 )
-from knnkit.metrics.vectors.scan import Scan
-from knnkit.metrics.vectors.sparse import learn_sparse_scaling, sparse_index, sparse_scorer
+from knnkit.metrics.vectors.scan import MOST_COLUMNS, Scan
+from knnkit.metrics.vectors.sparse import (
+    learn_sparse_scaling,
+    sparse_filler,
+    sparse_index,
+    sparse_scorer,
+)
 from knnkit.metrics.vectors.sparse_shards import learn_sparse_scaling_of_shards
 from knnkit.records import Records, SparseVectors, Vectors
 from knnkit.registry import register_metric
@@ -106,9 +111,13 @@ class VectorMetric(Metric):
         if isinstance(rows, SparseVectors):
             return sparse_index(self, rows, algorithm)
         geometry = self.geometry()
-        if algorithm == "brute" or geometry is None or geometry.is_relative:
+        has_tree = geometry and not geometry.is_relative and rows.n_columns <= MOST_COLUMNS
+        if algorithm == "brute" or geometry is None or not has_tree:
             return Scan(self, rows)
         return Routes(self, geometry, rows, insists=algorithm == "tree")
+
+    def filler(self, rows: Vectors | SparseVectors, n_queries: int) -> Index | None:
+        return sparse_filler(self, rows, n_queries) if isinstance(rows, SparseVectors) else None
 
     def geometry(self) -> Geometry | None:
         """How the fitted metric looks to trees and screens, or None if neither is valid."""
@@ -143,7 +152,7 @@ class Norm(VectorMetric):
     def effort(self, n_columns: int) -> float:
         if self.p in (1, 2, inf):
             return 1
-        return 80 if 2 * self.p % 1 or self.p > 64 else 3 if self.p % 1 else 1.7
+        return 120 if 2 * self.p % 1 or self.p > 64 else 4.5 if self.p % 1 else 2.5
 
     def span(self, rows: Vectors) -> float:
         """The diagonal of the box around the stored rows: for one column, its range."""
@@ -224,7 +233,7 @@ class Cosine(VectorMetric):
         return self.dense_scorer(Vectors(values[:0]), Vectors(values)).directions(len(values))
 
     def effort(self, n_columns: int) -> float:
-        return 1.5 if self._is_plain else 4
+        return 1.5 if self._is_plain else 8
 
     def span(self, rows: Vectors) -> float:
         return 2
