@@ -1,9 +1,11 @@
 """Learn the matrix that whitens the rows, to the same bits for any order of them."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnkit import memory
 from knnkit.records.joining import extremes
 from knnkit.sharding import Shards
 
@@ -13,6 +15,7 @@ N_DIGITS = 3
 BASE = 1 << 17
 BLOCK_VALUES = 1 << 14
 FEWEST_BLOCK_ROWS = 1024
+PAIR_BYTES = 300  # At the peak, for each two columns.
 
 # A column with less than this share of its variance unexplained follows from the others.
 DEPENDENT = 1e-10
@@ -70,6 +73,11 @@ def _exact_moments(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Python integers: the sums and sums of products of (values - middles) / units."""
     n_columns = values.shape[1]
+    memory.require_room(
+        f"Learning the covariance of {n_columns:,} columns",
+        PAIR_BYTES * n_columns**2,
+        'Reduce the columns first, as with PCA, or use euclidean with scale="standard"',
+    )
     step = max(BLOCK_VALUES // n_columns, FEWEST_BLOCK_ROWS)
     totals = np.zeros((N_DIGITS * n_columns + 1,) * 2, np.int64)
     room = np.ones((len(totals), min(step, len(values))))  # The last row stays 1, to give the sums.
@@ -82,15 +90,18 @@ def _exact_moments(
             rest *= BASE if place else BASE // 2
             rest -= np.rint(rest, out=digits[place * n_columns : (place + 1) * n_columns])
         totals += (digits @ digits.T).astype(np.int64)
+    blocks = totals[:-1, :-1].reshape(N_DIGITS, n_columns, N_DIGITS, n_columns)
+    sums = _joined(totals[-1, :-1].reshape(N_DIGITS, n_columns))
+    return sums, _joined(_joined(block.swapaxes(0, 1)) for block in blocks)
 
-    def join(digits: np.ndarray) -> np.ndarray:
-        whole = digits[:n_columns]
-        for place in range(1, N_DIGITS):
-            whole = whole * BASE + digits[place * n_columns : (place + 1) * n_columns]
-        return whole
 
-    by_row = join(totals.astype(object))
-    return by_row[:, -1], join(by_row.T)
+def _joined(digits: Iterable[np.ndarray]) -> np.ndarray:
+    """Python integers, from their digits."""
+    whole: Any = 0
+    for digit in digits:
+        whole *= BASE
+        whole += digit.astype(object, copy=False)
+    return whole
 
 
 def _decorrelate(correlation: np.ndarray) -> np.ndarray:

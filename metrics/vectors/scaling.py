@@ -11,15 +11,22 @@ from knnkit.records import Vectors
 from knnkit.records.joining import extremes
 from knnkit.saving.checks import shaped, within
 
+SUMMED_COLUMNS = 4096  # At a time: the sums of each take some 500 bytes.
+
 
 def learn_scaling(values: np.ndarray, scale: str, n_rows: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """(centres, scales): the mean and deviation, or the minimum and range.
 
     With `n_rows`, the mean and deviation also count the rows of zeros that bring it to so many.
     """
-    if scale == "standard":
-        return _usable(*_standard(exact_sums(values), max(n_rows, len(values))))
-    return _usable(*_range(values))
+    if scale == "range":
+        return _usable(*_range(values))
+    learnt = np.empty((2, values.shape[1]))
+    for start in range(0, values.shape[1], SUMMED_COLUMNS):
+        some = slice(start, start + SUMMED_COLUMNS)
+        sums = exact_sums(np.ascontiguousarray(values[:, some]))
+        learnt[:, some] = _standard(sums, max(n_rows, len(values)))
+    return _usable(learnt[0].copy(), learnt[1])
 
 
 def saved_scaling(learnt: dict[str, Any], width: int) -> tuple[np.ndarray, np.ndarray]:
