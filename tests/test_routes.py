@@ -66,6 +66,23 @@ def test_a_tree_gives_way_to_a_screen_that_is_faster(monkeypatch):
     assert model._store._indexes["auto"]._tree is None
 
 
+def test_a_scan_learns_that_bytes_are_too_coarse():
+    def growth(X):
+        model = Neighbors("euclidean", algorithm="brute").fit(X[100:])
+        search = model._store.plan(model._request(X[:100], K))
+        search.run(lambda batch, hits: None)
+        return model._store.plan(model._request(X[:100], K)).index.cost / search.index.cost
+
+    X = noise(20_000, 24)
+    assert growth(X) < 1.3
+    assert growth(X + 1e4 * np.sign(X[:, :1])) > 2
+
+
+def test_tight_clusters_take_the_tree():
+    X = noise(31_000, 50) + 100 * noise(20, 50)[np.arange(31_000) % 20]
+    assert first_job_takes_tree(X, 1000)
+
+
 def test_a_named_algorithm_is_obeyed():
     assert first_job_takes_tree(noise(500, 40), 1, algorithm="tree")
     assert not first_job_takes_tree(noise(30_000, 3), 3000, algorithm="brute")

@@ -1,9 +1,10 @@
 """Choose between the tree and the scan, from the data and from the work asked for so far."""
 
-from math import frexp
+from math import frexp, inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from knnkit._core import Index
+from knnkit.metrics.vectors.costs import SURVEY
 from knnkit.metrics.vectors.frame import spread_rows
 from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.metrics.vectors.scan import Scan
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from knnkit.metrics.vectors.family import VectorMetric
 
 TRIAL_QUERIES = 16
-TRIAL_SHARE = 0.04  # Of the time that scans take, the most that may go on a sample's tree.
+TRIAL_SHARE = 0.05  # Of the time that scans take, the most that may go on one trial.
+WORST_SCREEN = 4  # Times its estimate, where bytes are too coarse for the data.
 SAMPLE_SIZES = (512, 4096, 32768, 262144)
 
 
@@ -39,6 +41,7 @@ class Routes(Index):
         self._costs = TreeCosts(geometry.p, *rows.values.shape)
         self._building = self._costs.building(len(rows))
         self._tree: Tree | None = None
+        self._n_asked = 0  # Queries, with those of the current job.
         self._scanned = 0.0  # What scanning has cost, or would have, with the current job.
         self._forecasts: dict[tuple[bool, int], Forecast] = {}  # By octave of k, or of radius.
 
@@ -53,15 +56,15 @@ class Routes(Index):
         return routes
 
     def route(self, job: Job) -> Index:
+        self._n_asked += len(job.queries)
         if self._tree is None:
             if not (self._insists or self._tree_would_pay(job)):
                 return self._scan.route(job)
             n_threads = max(1, int(min(job.n_threads, self._building / (4 * THREAD_COST))))
-            self._scan = Scan(self._metric, self._rows)
+            self._scan.unpack()
             self._tree = Tree(self._geometry, self._rows.values, n_threads)
-        break_even = (self._scan.estimate(job) - BATCH) / len(job.queries)
-        cost = self._forecast(job, break_even)
-        if self._insists or cost < break_even:
+        cost, is_faster = self._compare(job, self._scan.estimate(job, self._n_asked), 0)
+        if self._insists or is_faster:
             return TreeSearch(self._tree, job.wanted.k, cost)
         route = self._scan.route(job)
         if route is not self._scan:
@@ -70,10 +73,24 @@ class Routes(Index):
 
     def _tree_would_pay(self, job: Job) -> bool:
         """Whether it would have, had every job so far been like this one."""
-        scanning = self._scan.estimate(job)
+        scanning = self._scan.estimate(job, self._n_asked)
         self._scanned += scanning
-        break_even = (scanning * (1 - self._building / self._scanned) - BATCH) / len(job.queries)
-        return break_even > 0 and self._forecast(job, break_even) < break_even
+        return self._compare(job, scanning, self._building * scanning / self._scanned)[1]
+
+    def _compare(self, job: Job, scanning: float, building: float) -> tuple[float, bool]:
+        """A query's cost in the tree, and whether that wins with this share of its building."""
+        most = (scanning - building - BATCH) / len(job.queries)
+        if self._tree is None and most <= 0:
+            return inf, False
+        cost = self._forecast(job, most)
+        is_close = most <= cost < WORST_SCREEN * most and not self._insists
+        if is_close and self._scan.is_untried and job.wanted.k and self._budget(job) > SURVEY:
+            self._scan.try_out(self._trial_queries(job))
+            most += (self._scan.estimate(job, self._n_asked) - scanning) / len(job.queries)
+        return cost, cost < most
+
+    def _budget(self, job: Job) -> float:
+        return TRIAL_SHARE * self._scanned / job.n_threads
 
     def _forecast(self, job: Job, break_even: float) -> float:
         """A query's cost in the tree, tried on ever more rows until the choice is clear."""
@@ -82,12 +99,15 @@ class Routes(Index):
         forecast = self._forecasts.get(octave)
         if forecast is None:
             forecast = Forecast(self._costs.query(self._costs.on_noise(k or 10)), 0)
-        budget = TRIAL_SHARE * self._scanned / job.n_threads
         while not self._is_clear(forecast, break_even):
-            tree = self._next_trial(forecast, budget)
+            tree = self._next_trial(forecast, self._budget(job))
             if tree is None:
                 break
-            work = self._costs.scaled_up(self._try(tree, job), len(tree.values))
+            if tree is self._tree:
+                work = self._try(tree, job, k)
+            else:
+                work = self._try(tree, job, k and 1)
+                work = self._costs.scaled_up(work, len(tree.values), tree.n_parts, k or 1)
             forecast = Forecast(self._costs.query(work), len(tree.values))
         self._forecasts[octave] = forecast
         return forecast.cost
@@ -95,9 +115,8 @@ class Routes(Index):
     def _is_clear(self, forecast: Forecast, break_even: float) -> bool:
         if not forecast.n_tried:
             return 3 * forecast.cost < break_even
-        # A small sample hides structure, so it mostly errs on the high side.
-        doubt = self.n_rows / forecast.n_tried
-        return not forecast.cost / doubt**0.4 < break_even < forecast.cost * doubt**0.2
+        doubt = (self.n_rows / forecast.n_tried) ** 0.25
+        return not forecast.cost / doubt < break_even < forecast.cost * doubt
 
     def _next_trial(self, forecast: Forecast, budget: float) -> Tree | None:
         if self._tree is not None:
@@ -108,13 +127,18 @@ class Routes(Index):
                 return Tree(self._geometry, self._rows.values[spread_rows(self.n_rows, size)], 1)
         return None
 
-    def _try(self, tree: Tree, job: Job) -> Work:
-        """Count the work for a few of the queries, or for stored rows if those are too few."""
+    def _trial_queries(self, job: Job) -> Vectors:
+        """A few of the queries, or of the stored rows if those are too few."""
         source = job.queries if len(job.queries) >= TRIAL_QUERIES else self._rows
         some = source.take(spread_rows(len(source), TRIAL_QUERIES))
-        queries, rows = self._metric.encode(some, self._rows), Vectors(tree.values)
+        queries = self._metric.encode(some, self._rows)
         assert isinstance(queries, Vectors)
-        k = job.wanted.k and min(job.wanted.k + (source is self._rows), len(rows))
+        return queries
+
+    def _try(self, tree: Tree, job: Job, k: int | None) -> Work:
+        queries, rows = self._trial_queries(job), Vectors(tree.values)
+        finds_itself = tree is self._tree and len(job.queries) < TRIAL_QUERIES
+        k = k and min(k + finds_itself, len(rows))
         # A radius may hold any number of rows. They cost a scan as much, so they do not count.
         collector = Wanted(k or 1000, job.wanted.radius).collector(TRIAL_QUERIES)
         walk = tree.search(queries, k, self._metric.scorer(queries, rows), collector)

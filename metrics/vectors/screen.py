@@ -30,6 +30,7 @@ class Screen:
     def __init__(
         self, geometry: Geometry, values: np.ndarray, costs: Costs, n_threads: int
     ) -> None:
+        self.surplus = 0.0  # For a query of the last batch, the time that `costs` did not foresee.
         self.is_relative = geometry.is_relative
         self.values, self.costs, self.kernel = values, costs, kernel(SCREENS)
         self.tile_rows = self.kernel.ROWS_PER_TILE
@@ -86,6 +87,7 @@ class Screening(Index):
         sieve = screen.kernel.Sieve(screen.packer, *batch)
         if self.k is not None:
             self._guess(sieve, self.k, start, stop)
+        n_in_floats = 0
         while n_open := sieve.open():
             if screen.packer is screen.floats:
                 self._sift_floats(sieve, start, stop)
@@ -95,8 +97,12 @@ class Screening(Index):
                 sieve.drain()
                 if reached < stop:  # Bytes are too coarse for these queries.
                     self._sift_floats(screen.kernel.Sieve(screen.floats, *batch), reached, stop)
+                    n_in_floats = stop - reached
             windows[:, 0] = windows[:, 1]
             windows[:, 1] = inf
+        if self.k is not None:  # The rows within a radius take as long on any route.
+            work = len(queries), self.k, collector.n_scored, n_in_floats
+            screen.surplus = n_parts * screen.costs.surplus(*work)
 
     def _guess(self, sieve: Any, k: int, start: int, stop: int) -> None:
         screen = self.screen

@@ -69,7 +69,7 @@ class Haversine(VectorMetric):
         return Geometry(2, None, self._unit_vectors, stretch=(1 + 1e-9) / self.radius, blur=1e-12)
 
     def effort(self, n_columns: int) -> float:
-        return 40
+        return 8
 
     def span(self, rows: Vectors) -> float:
         """The arc over the diagonal of the box around the stored places."""

@@ -84,7 +84,7 @@ class Mahalanobis(DenseMetric):
         return points
 
     def effort(self, n_columns: int) -> float:
-        return 8 + n_columns
+        return 12 + n_columns
 
 
 class RatioMetric(DenseMetric):

@@ -45,6 +45,11 @@ class Tree:
     def n_leaves(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def n_parts(self) -> int:
+        """Leaves and nodes."""
+        return self.n_leaves + len(self.firsts) - 1
+
     def rescaled(self, geometry: Geometry) -> "Tree":
         """For the same points under other scales. Boxes and codes are unscaled, so they hold."""
         tree = copy(self)
