@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial, wraps
-from math import inf
+from math import inf, isnan
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from knnkit import contract
 from knnkit._core import Index, Scorer
 from knnkit._python_scorer import BlockScan, BlockScorer, FunctionScorer
 from knnkit.options import options_of, write
@@ -18,6 +19,7 @@ from knnkit.records import Objects, Records, Vectors, kind_of
 from knnkit.records.tables import as_table
 
 PROPERTIES = ("symmetric", "zero_on_identical", "triangle_inequality")
+_KNOWLEDGE_OF_THE_DISTANCE = {"index", "slope", "triangle_inequality", "greatest_distance"}
 
 
 class Metric(BaseEstimator):
@@ -52,9 +54,26 @@ class Metric(BaseEstimator):
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        if not contract.is_built_in(cls):
+            cls._disown_built_in_search()
+            contract.guard(cls)
         is_python = cls.pairwise is not Metric.pairwise and cls.scorer is Metric.scorer
         if is_python and cls.fit is not Metric.fit:
             cls.fit = _on_plain_records(cls.fit)  # type: ignore[method-assign]
+
+    @classmethod
+    def _disown_built_in_search(cls) -> None:
+        """A built-in metric's scorer and index know only its own distance, not a subclass's."""
+        has_built_in_scorer = cls.scorer is not Metric.scorer and contract.is_built_in(cls.scorer)
+        if has_built_in_scorer and "pairwise" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} defines pairwise, but inherits a compiled scorer that would be "
+                "used instead. Make it a subclass of knnkit.Metric."
+            )
+        has_built_in_index = cls.index is not Metric.index and contract.is_built_in(cls.index)
+        if has_built_in_index and "scorer" in vars(cls):
+            for name in _KNOWLEDGE_OF_THE_DISTANCE - vars(cls).keys():
+                setattr(cls, name, getattr(Metric, name))
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
@@ -200,12 +219,20 @@ class FunctionMetric(Adapter):
 def _on_plain_records(fit: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(fit)
     def fit_plain(self: Metric, *arguments: Any, **keywords: Any) -> Any:
-        plain = [each.to_python() if isinstance(each, Records) else each for each in arguments]
+        plain = [_plain(each) if isinstance(each, Records) else each for each in arguments]
         return fit(self, *plain, **keywords)
 
     return fit_plain
 
 
+def _plain(records: Records) -> Any:
+    rows = records.to_python()
+    return rows.copy() if isinstance(rows, list) else rows  # Sorting it must not move stored rows.
+
+
 def is_number(value: Any) -> bool:
-    """For checking options: a real number that is neither a bool nor NaN."""
-    return isinstance(value, Real) and not isinstance(value, bool) and value == value
+    """For checking options: a real number that is neither a bool, NaN nor too large for a float."""
+    try:
+        return isinstance(value, Real) and not isinstance(value, bool) and not isnan(value)
+    except OverflowError:
+        return False

@@ -20,10 +20,11 @@ PAIRS_ALONE = 200
 def check_metric(metric: Any, records: Any, y: Any = None, **properties: bool) -> None:
     """Raise AssertionError, with a counter-example, if the metric breaks a promise.
 
-    Every metric must give numbers of zero or more, the same for a pair however it is asked, and
-    searches that equal a plain sort. `symmetric`, `zero_on_identical` and `triangle_inequality`
-    are tested if the metric declares them, or if they are passed here as True. Up to 200 of the
-    records are used, with their labels `y` for a metric that learns from labels.
+    Every metric must give numbers from zero to its `greatest_distance`, the same for a pair
+    however it is asked, and searches that equal a plain sort. `symmetric`, `zero_on_identical` and
+    `triangle_inequality` are tested if the metric declares them, or if they are passed here as
+    True. Up to 200 of the records are used, with their labels `y` for a metric that learns from
+    labels.
 
     >>> check_metric("manhattan", [[0], [1], [2]], triangle_inequality=True)
     >>> check_metric("sqeuclidean", [[0], [1], [2]], triangle_inequality=True)
@@ -46,6 +47,7 @@ but d([0.0], [1.0]) = 1.0 and d([1.0], [2.0]) = 1.0.
         )
         declared = {name: properties.get(name, getattr(metric, name)) for name in PROPERTIES}
         trial.check_pairs_alone()
+        trial.check_greatest_distance()
         if declared["zero_on_identical"]:
             trial.check_zeros()
         if declared["symmetric"] or declared["triangle_inequality"]:
@@ -77,6 +79,11 @@ class _Trial:
             if alone[0, 0] != self.matrix[a, b]:
                 again = f"{self.show(a, b)} among other records, and {alone[0, 0]} alone"
                 raise self.failure("does not repeat itself", again)
+
+    def check_greatest_distance(self) -> None:
+        greatest = self.store.metric.greatest_distance
+        for a, b in np.argwhere(self.matrix > greatest)[:1]:
+            raise self.failure(f"passes its greatest_distance of {greatest}", self.show(a, b))
 
     def check_zeros(self) -> None:
         for a in np.flatnonzero(self.matrix.diagonal() > self.margin)[:1]:
