@@ -11,7 +11,7 @@ import pytest
 from saved_models import FOLDER, MODELS, register_plugin
 
 import knnkit
-from knnkit import registry
+from knnkit import memory, registry
 from knnkit.saving import archive
 
 
@@ -63,6 +63,50 @@ def test_a_file_names_no_code(path, value):
     archive.write(path, manifest | {"notes": value}, arrays)
     with pytest.raises(ValueError, match="damaged"):
         knnkit.load(path)
+
+
+HUGE = {"$decimal": "1e999999999"}
+
+
+@pytest.mark.parametrize(
+    ("value", "fault"),
+    [
+        ([{"$array": "long.npy"}] * 100, "larger than it is"),
+        ({"$array": "empty.npy"}, "empty array is huge"),
+        ({"$objects": [[10**12, 0], []]}, "empty array is huge"),
+        ({"$complex": {"$array": "long.npy"}}, "not a value"),
+        ({"$timestamp": [{"$scalar": ["M8[s]", 0]}, "dateutil/UTC"]}, "not a value"),
+        ({"$scalar": ["i8", HUGE]}, "not a value"),
+        ({"$scalar": ["U1", ["a", "b"]]}, "not a value"),
+    ],
+)
+def test_a_small_file_asks_for_no_more_than_it_holds(path, value, fault):
+    manifest, arrays = contents("strings")
+    arrays |= {"long.npy": np.zeros(1000), "empty.npy": np.zeros((10**12, 0))}
+    archive.write(path, manifest | {"notes": value}, arrays)
+    with pytest.raises(ValueError, match=fault):
+        knnkit.load(path)
+
+
+def test_a_size_in_a_file_is_not_taken_at_its_word(path):
+    manifest, arrays = contents("strings")
+    manifest["parameters"]["n_jobs"] = 10**6
+    archive.write(path, manifest | {"notes": {"$scalar": ["<U500000000", "a"]}}, arrays)
+    model = knnkit.load(path)
+    assert (model.notes.dtype, model.n_jobs) == ("U1", 4096)
+    manifest, arrays = contents("mixed")
+    manifest["records"] |= {"names": None, "width": 2**62}
+    archive.write(path, manifest, arrays)
+    with pytest.raises(ValueError, match="unknown columns"):
+        knnkit.load(path)
+
+
+def test_a_model_that_does_not_fit_in_memory_can_be_mapped(monkeypatch):
+    monkeypatch.setattr(memory, "SMALL", 10)
+    monkeypatch.setattr(memory, "available", lambda: 100)
+    with pytest.raises(memory.TooLarge, match="Pass mmap=True"):
+        knnkit.load(FOLDER / "mahalanobis.knn")
+    assert knnkit.load(FOLDER / "mahalanobis.knn", mmap=True).n_samples_fit_ == 5
 
 
 def changed(array, place, value):

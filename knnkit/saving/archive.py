@@ -14,7 +14,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from knnkit.atomic import Path, replacing
-from knnkit.saving.checks import require
+from knnkit.memory import require_room
+from knnkit.saving.checks import plausible, require
 
 MANIFEST = "manifest.json"
 ALIGNMENT = 64
@@ -55,6 +56,7 @@ class Archive:
         self._file = file if file.seekable() else io.BytesIO(file.read())
         self._zip = zipfile.ZipFile(self._file)
         self._map: mmap.mmap | None = None
+        self._size, self._n_read = self._file.seek(0, os.SEEK_END), 0
 
     def manifest(self) -> Any:
         return json.loads(self._zip.read(self._stored(MANIFEST)).decode("utf-8", "surrogatepass"))
@@ -68,13 +70,14 @@ class Archive:
         start = file.seek(sum(_HEADER.unpack(file.read(_HEADER.size))), os.SEEK_CUR)
         require(npy.read_magic(file) == (1, 0), f"{name} is not a .npy file of version 1.0")
         shape, is_fortran, dtype = npy.read_array_header_1_0(file)
-        offset, size = file.tell(), prod(shape) * dtype.itemsize
+        offset, size = file.tell(), prod(plausible(shape)) * dtype.itemsize
         require(is_portable(dtype) and not is_fortran, f"{name} is an unknown kind of array")
         require(
-            min(shape, default=0) >= 0
-            and offset + size == start + member.file_size <= file.seek(0, os.SEEK_END),
+            offset + size == start + member.file_size <= self._size,
             f"{name} is not as long as its shape says",
         )
+        self._n_read += size
+        require(self._n_read <= self._size, "its arrays are larger than it is")
         array = self._bytes(offset, size).view(dtype).reshape(shape)
         array = np.require(array, dtype.newbyteorder("="), "A")
         if dtype.kind in "bU":  # The only types with bit patterns that are not values.
@@ -85,6 +88,7 @@ class Archive:
     def _stored(self, name: str) -> zipfile.ZipInfo:
         member = self._zip.getinfo(name)
         require(member.compress_type == zipfile.ZIP_STORED, f"{name} is compressed")
+        require(member.compress_size <= self._size, f"{name} is longer than the file")
         return member
 
     def _bytes(self, offset: int, size: int) -> np.ndarray:
@@ -92,6 +96,7 @@ class Archive:
         if self._mapped and not isinstance(file, io.BytesIO):
             self._map = self._map or mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             return np.frombuffer(self._map, np.uint8, size, offset)
+        require_room("An array", size, "Pass mmap=True")
         data = np.empty(size, np.uint8)
         file.seek(offset)
         require(file.readinto(data) == size, "it was cut short while being read")

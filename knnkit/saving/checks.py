@@ -1,12 +1,14 @@
 """Check what a file holds before compiled code, which trusts offsets and codes, gets to see it."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 BLOCK_BYTES = 1 << 22
+MOST_EMPTY_ROWS = 1 << 20
 LARGEST_FLOAT = float(np.finfo(np.float64).max)
 
 
@@ -22,6 +24,13 @@ def require(holds: Any, fault: str) -> None:
 def whole(value: Any, what: str, low: int, high: int) -> int:
     require(type(value) is int and low <= value <= high, f"{what} is out of range")
     return int(value)
+
+
+def plausible(shape: Sequence[Any]) -> Any:
+    """An array without values takes no room in a file, however many empty rows it has."""
+    require(all(type(size) is int and size >= 0 for size in shape), "an array's shape is garbled")
+    require(all(shape) or prod(filter(None, shape)) <= MOST_EMPTY_ROWS, "an empty array is huge")
+    return shape
 
 
 def shaped(value: Any, what: str, types: str, *shape: int | None) -> np.ndarray:

@@ -12,6 +12,7 @@ from knnkit.groups import Groups
 from knnkit.growth.segment import Segment
 from knnkit.growth.segments import Segments
 from knnkit.limits import MOST_ROWS, MOST_THREADS
+from knnkit.memory import TooLarge
 from knnkit.neighbors import Neighbors
 from knnkit.predictor import Predictor
 from knnkit.saving import archive, records
@@ -68,8 +69,11 @@ def load(path: Path, mmap: bool = False) -> Neighbors:
             return _rebuild(unpack(manifest, source.array))
         except (Unavailable, learnt.UnknownMetric) as error:
             raise ValueError(f"Cannot load {shown}. {error}") from None
-        except MemoryError:
-            raise
+        except MemoryError as error:
+            raise TooLarge(
+                f"Cannot load {shown}: it needs more memory than is available. Pass mmap=True, or "
+                "load it on a larger machine."
+            ) from error
         except Exception as error:  # The readers of zip, JSON and .npy each fail in many ways.
             fault = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(

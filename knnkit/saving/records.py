@@ -1,6 +1,7 @@
 """Each kind of record in the terms of the format, and back, checked."""
 
 from collections.abc import Callable, Hashable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,11 +169,17 @@ def _describe_fields(rows: Fields) -> Description:
 
 def _fields(saved: Description) -> Fields:
     width, codes = whole(saved["width"], "the width", 1, WIDEST), _matrix(saved["codes"], "i4")
+    names = None if saved["names"] is None else _numbered(saved["names"], "column names")
+
+    def is_column(label: Any) -> bool:
+        if names is None:
+            return isinstance(label, Integral) and 0 <= int(label) < width
+        return label in names
+
     fields, values = [], []
     for field in saved["fields"]:
         labels = tuple(field["columns"])
-        known = range(width) if saved["names"] is None else saved["names"]
-        require(labels and all(label in known for label in labels), "a field has unknown columns")
+        require(labels and all(map(is_column, labels)), "a field has unknown columns")
         fields.append(Field(labels, CONVERSIONS[field["conversion"]], bool(field["as_cells"])))
         values.append(None if field["values"] is None else rebuild(field["values"]))
     require(len(fields) == codes.shape[1], "not every field has its codes")

@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from fractions import Fraction
 from math import isfinite
+from numbers import Integral
 from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -19,7 +20,7 @@ from knnkit.metric import Metric
 from knnkit.records.cells import object_array, show
 from knnkit.registry import registered_name
 from knnkit.saving.archive import is_portable
-from knnkit.saving.checks import Unavailable
+from knnkit.saving.checks import Unavailable, plausible
 
 _AS_THEY_ARE = {str, int, bool, type(None)}
 
@@ -28,17 +29,23 @@ class Form(NamedTuple):
     """A type, the simpler value that stands for one of its instances, and the way back."""
 
     type: Any
+    content_type: Any  # Or a list of them, for a list of parts.
     content: Callable[[Any], Any]
     value: Callable[[Any], Any]
 
-
-def _collection(kind: type) -> Form:
-    return Form(kind, list, lambda items: kind(_listed(items)))
+    def takes(self, content: Any) -> bool:
+        """Constructors take much else, and may read a file for it, or never finish."""
+        types = self.content_type
+        if not isinstance(types, list):
+            return isinstance(content, types)
+        is_as_long = isinstance(content, list) and len(content) == len(types)
+        return is_as_long and all(map(isinstance, content, types))
 
 
 def _clock(kind: Any) -> Form:
     return Form(
         kind,
+        [str, tzinfo | None, int],
         lambda moment: [moment.replace(tzinfo=None).isoformat(), _zone(moment), moment.fold],
         lambda parts: kind.fromisoformat(parts[0]).replace(tzinfo=parts[1], fold=parts[2]),
     )
@@ -48,12 +55,6 @@ def _zone(moment: datetime | time) -> tzinfo | None:
     if moment.tzinfo is None or isinstance(moment.tzinfo, timezone | ZoneInfo):
         return moment.tzinfo
     return timezone(moment.utcoffset() or timedelta())  # Another library's zone.
-
-
-def _listed(items: Any) -> list[Any]:
-    if type(items) is not list:
-        raise ValueError(f"{show(items)} stands where a list belongs")
-    return items
 
 
 def _pandas() -> Any:
@@ -70,30 +71,42 @@ def _timestamp(parts: list[Any]) -> Any:
 
 
 FORMS = {
-    "$float": Form(float, repr, float),
-    "$complex": Form(complex, lambda z: [z.real, z.imag], lambda parts: complex(*parts)),
-    "$decimal": Form(Decimal, str, Decimal),
-    "$fraction": Form(Fraction, lambda q: [*q.as_integer_ratio()], lambda p: Fraction(p[0], p[1])),
-    "$bytes": Form(bytes, bytes.hex, bytes.fromhex),
-    "$uuid": Form(UUID, str, UUID),
-    "$tuple": _collection(tuple),
-    "$set": _collection(set),
-    "$frozenset": _collection(frozenset),
-    "$dict": Form(dict, lambda pairs: [[*pair] for pair in pairs.items()], dict),
-    "$counter": Form(Counter, dict, Counter),
-    "$date": Form(date, date.isoformat, date.fromisoformat),
+    "$float": Form(float, str, repr, float),
+    "$complex": Form(complex, [float, float], lambda z: [z.real, z.imag], lambda p: complex(*p)),
+    "$decimal": Form(Decimal, str, str, Decimal),
+    "$fraction": Form(
+        Fraction, [Integral, Integral], lambda q: [*q.as_integer_ratio()], lambda p: Fraction(*p)
+    ),
+    "$bytes": Form(bytes, str, bytes.hex, bytes.fromhex),
+    "$uuid": Form(UUID, str, str, UUID),
+    "$tuple": Form(tuple, list, list, tuple),
+    "$set": Form(set, list, list, set),
+    "$frozenset": Form(frozenset, list, list, frozenset),
+    "$dict": Form(dict, list, lambda pairs: [[*pair] for pair in pairs.items()], dict),
+    "$counter": Form(Counter, dict, dict, Counter),
+    "$date": Form(date, str, date.isoformat, date.fromisoformat),
     "$time": _clock(time),
     "$datetime": _clock(datetime),
     "$duration": Form(
-        timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda parts: timedelta(*parts)
+        timedelta, [int] * 3, lambda t: [t.days, t.seconds, t.microseconds], lambda p: timedelta(*p)
     ),
-    "$offset": Form(timezone, lambda zone: zone.utcoffset(None), timezone),
-    "$zone": Form(ZoneInfo, str, ZoneInfo),
+    "$offset": Form(timezone, timedelta, lambda zone: zone.utcoffset(None), timezone),
+    "$zone": Form(ZoneInfo, str, str, ZoneInfo),
     # These types are named, because pandas need not be installed.
-    "$timestamp": Form("Timestamp", lambda t: [t.to_datetime64(), _zone(t)], _timestamp),
-    "$timedelta": Form("Timedelta", lambda t: t.to_timedelta64(), lambda t: _pandas().Timedelta(t)),
+    "$timestamp": Form(
+        "Timestamp",
+        [np.datetime64, tzinfo | None],
+        lambda moment: [moment.to_datetime64(), _zone(moment)],
+        _timestamp,
+    ),
+    "$timedelta": Form(
+        "Timedelta", np.timedelta64, lambda t: t.to_timedelta64(), lambda t: _pandas().Timedelta(t)
+    ),
     "$interval": Form(
-        "Interval", lambda i: [i.left, i.right, i.closed], lambda parts: _pandas().Interval(*parts)
+        "Interval",
+        [object, object, str],
+        lambda interval: [interval.left, interval.right, interval.closed],
+        lambda parts: _pandas().Interval(*parts),
     ),
 }
 _TAGS = {form.type: tag for tag, form in FORMS.items()}
@@ -125,6 +138,7 @@ class Packer:
         raise _refusal(value)
 
     def _pack_numpy(self, value: Any) -> Any:
+        plausible(value.shape)
         if value.dtype.kind in "OT":
             tag = "$objects" if value.dtype == object else "$texts"
             return {tag: self.pack([[*value.shape], value.ravel().tolist()])}
@@ -151,17 +165,18 @@ def unpack(packed: Any, read_array: Callable[[str], np.ndarray]) -> Any:
     match unpacked.popitem():
         case "$array", str(name):
             return read_array(name)
-        case "$objects", [shape, list(items)]:
-            return object_array(items).reshape(shape)
-        case "$texts", [shape, list(items)]:
-            return np.array(items, np.dtypes.StringDType()).reshape(shape)
-        case "$scalar", [str(dtype), item] if is_portable(np.dtype(dtype)):
-            return np.array([item], dtype[0] if dtype[0] in "SU" else dtype).reshape(())[()]
+        case "$objects", [list(shape), list(items)]:
+            return object_array(items).reshape(plausible(shape))
+        case "$texts", [list(shape), list(items)]:
+            return object_array(items).astype(np.dtypes.StringDType()).reshape(plausible(shape))
+        case "$scalar", [str(dtype), int() | float() | complex() | bytes() | str() as item]:
+            if is_portable(known := np.dtype(dtype)):
+                return np.array([item], known.kind if known.kind in "SU" else known)[0]
         case "$metric", identity:
             return instantiate(identity)
         case "$plugin", str(name):
             return registered_plugin(name)
-        case tag, content if tag in FORMS:
+        case tag, content if tag in FORMS and FORMS[tag].takes(content):
             return FORMS[tag].value(content)
     raise ValueError(f"{show(packed)} is not a value of this format")
 
