@@ -6,11 +6,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from multiprocessing import parent_process
+from multiprocessing.dummy import DummyProcess
 from queue import Empty, SimpleQueue
 from threading import Lock, Thread, current_thread, main_thread
+from threading import enumerate as all_threads
 from typing import Any, TypeVar
 
 from joblib import cpu_count
+from joblib.parallel import get_active_backend
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -36,6 +40,10 @@ def count_threads(n_jobs: int | None) -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
         usable = min(usable, int(limit))
+    elif parent_process() and _is_in_joblib():  # But its "multiprocessing" backend does not,
+        usable = max(1, usable // _count_sibling_processes(os.getpid()))
+    if isinstance(current_thread(), DummyProcess) and _is_in_joblib():  # and "threading" cannot.
+        usable = max(1, usable // sum(isinstance(each, DummyProcess) for each in all_threads()))
     return usable if n_jobs is None else max(1, usable + 1 + n_jobs)
 
 
@@ -174,6 +182,22 @@ def _serve(inbox: "SimpleQueue[_Errand]") -> None:
             with suppress(ValueError):  # It has just been taken, and an errand is on its way.
                 _idle.remove(inbox)
                 return
+
+
+def _is_in_joblib() -> bool:
+    return bool(get_active_backend()[0].nesting_level)
+
+
+@cache
+def _count_sibling_processes(pid: int) -> int:
+    """The workers of a pool are the children of one parent that run the same program."""
+    import psutil
+
+    count, own = 0, psutil.Process(pid)
+    for process in psutil.Process(own.ppid()).children():
+        with suppress(psutil.Error):
+            count += process.cmdline()[:3] == own.cmdline()[:3]
+    return max(1, count)
 
 
 @cache
