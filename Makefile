@@ -48,8 +48,9 @@ bench: build
 check-build:
 	tools/suite.sh $(notdir $(lastword $(CC)))-$(notdir $(PYTHON)) $(TESTS)
 
+# Old libraries call what their own, new dependencies have deprecated.
 check-oldest:
-	RESOLUTION=lowest-direct tools/suite.sh oldest $(TESTS)
+	RESOLUTION=lowest-direct tools/suite.sh oldest -W ignore::DeprecationWarning $(TESTS)
 
 check-aarch64:
 	tools/aarch64.sh $(or $(TESTS),$(KERNEL_TESTS:%=test_%.py))
