@@ -88,6 +88,9 @@ KINDS: dict[str, tuple[Any, Callable[[Any, int], Any], dict[str, Case]]] = {
             "polars-int-float": Case(lambda x: polars_frame(x).cast({"c0": pl.Int64})),
             "column-of-arrays": Case(lambda x: pd.Series(list(x)), lambda x: np.stack(x.values)),
             "polars-array": Case(pl.Series),
+            "polars-lists": Case(
+                lambda x: pl.Series(x).arr.to_list(), lambda x: np.stack(x.to_numpy())
+            ),
         },
     ),
     "sparse": (

@@ -95,6 +95,14 @@ def test_polars_embeddings(dtype):
     series = pl.Series("e", [[0.0, 0.0], [3.0, 4.0]], dtype)
     for X in (series, series.to_frame()):
         assert Neighbors(n_neighbors=2).fit(X).kneighbors(X)[0].tolist() == [[0, 5], [0, 5]]
+    assert pairwise(series.to_frame(), metric=lambda a, b: len(a + b)).tolist() == [[4, 4], [4, 4]]
+
+
+def test_durations_are_not_read_as_counts_of_their_unit():
+    seconds = np.array([[1], [2]], "m8[s]")
+    for X in (seconds, pd.DataFrame({"wait": seconds[:, 0], "size": 0.5})):
+        with pytest.raises(TypeError, match="real numbers"):
+            Neighbors("euclidean", 1).fit(X)
 
 
 MERGING = [[0.5, BIG], [0.5, BIG + 1]]

@@ -1,7 +1,7 @@
 """The `knnkit` command.
 
 `app` and `options` declare it, and import nothing heavy so that --help is quick. A file goes
-through `sources`, `layout`, `table` and `columns`, and results leave through `output`.
+through `sources`, `quoting`, `layout`, `table` and `columns`, and results leave through `output`.
 """
 
 import atexit

@@ -90,22 +90,23 @@ class Table:
 
     def _parts(self, most_rows: int) -> Iterator[tuple[np.ndarray, pa.Table]]:
         """Line numbers and their cells."""
-        width = len(self.names)
         pieces: Any
-        for kind, pieces in groupby(_as_wide_as(width, self._rows), type):
+        for kind, pieces in groupby(_as_wide_as(len(self.names), self._rows), type):
             if kind is Block:
                 for line, block in pieces:
                     yield np.arange(line, line + len(block)), block.rename_columns(self.names)
-            while kind is not Block:
-                # One flat list, because a list for each row keeps the garbage collector busy.
-                lines, flat = list[int](), list[str]()
-                for line, cells in islice(pieces, most_rows):
-                    lines.append(line)
-                    flat += cells if len(cells) == width else self._fitted(line, cells)
-                if not lines:
-                    break
-                columns = [pa.array(flat[n::width], pa.large_string()) for n in range(width)]
-                yield np.array(lines), pa.table(columns, self.names)
+            else:
+                for first in pieces:
+                    yield self._gathered(chain([first], islice(pieces, most_rows - 1)))
+
+    def _gathered(self, rows: Iterable[Row]) -> tuple[np.ndarray, pa.Table]:
+        # One flat list, because a list for each row keeps the garbage collector busy.
+        width, lines, flat = len(self.names), list[int](), list[str]()
+        for line, cells in rows:
+            lines.append(line)
+            flat += cells if len(cells) == width else self._fitted(line, cells)
+        columns = [pa.array(flat[n::width], pa.large_string()) for n in range(width)]
+        return np.array(lines), pa.table(columns, self.names)
 
     def read(self) -> pd.DataFrame:
         batches = list(self.batches())

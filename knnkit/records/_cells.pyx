@@ -15,13 +15,15 @@ cdef int64_t EXACT = 2**53
 
 
 def types_of(values):
-    """`set(map(type, values))`, for a list, a tuple or an array of objects."""
+    """`set(map(type, values))`, for a list, a tuple or an array."""
     cdef set types = set()
     cdef PyObject** items
     cdef Py_ssize_t i
     last = None
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return set(map(type, values.flat[:1]))
     if isinstance(values, np.ndarray):
-        values = np.asarray(values, object).ravel("K")
+        values = np.asarray(values).ravel("K")
         items = <PyObject**>address(values)
         for i in range(len(values)):
             if type(<object>items[i]) is not last:

@@ -15,7 +15,6 @@ from knnkit.records.cells import object_array
 from knnkit.records.distinct import Distinct, in_pandas_text, in_polars_text
 
 FEWEST_PACKED_ROWS = 200  # Less text than this is quicker to number as Python's strings.
-_AS_NUMPY = ("NumpyExtensionArray", "SparseArray")
 
 
 class Frame:
@@ -70,7 +69,7 @@ class PandasFrame(Frame):
     def column(self, label: Any) -> np.ndarray:
         array = self._arrays[label]
         dtype = array.dtype
-        if type(array).__name__ in _AS_NUMPY or dtype.type is str or isinstance(dtype, np.dtype):
+        if _wraps_numpy(array) or dtype.type is str or isinstance(dtype, np.dtype):
             return np.asarray(array)
         if hasattr(dtype, "numpy_dtype") and dtype.kind in "biuf" and not array.isna().any():
             return np.asarray(array.to_numpy(dtype.numpy_dtype))
@@ -91,7 +90,7 @@ class PandasFrame(Frame):
         return np.asarray(native.to_numpy()) if kinds == {"b"} or kinds <= set("iuf") else None
 
     def is_categorical(self, label: Any) -> bool:
-        return type(self._arrays[label]).__name__ not in _AS_NUMPY and super().is_categorical(label)
+        return not _wraps_numpy(self._arrays[label]) and super().is_categorical(label)
 
 
 class PolarsFrame(Frame):
@@ -104,7 +103,7 @@ class PolarsFrame(Frame):
         dtype = series.dtype
         if dtype.is_float() or (_is_whole(dtype) and not series.has_nulls()):
             return np.asarray(series.to_numpy())
-        return super().column(label) if dtype.is_temporal() else polars_objects(series)
+        return super().column(label) if dtype.is_temporal() else object_array(series.to_list())
 
     def _packed_text(self, label: Any) -> Distinct | None:
         return in_polars_text(self.native.get_column(label))
@@ -141,11 +140,20 @@ def _repeated_name(which: Any) -> ValueError:
     return ValueError(f"Two columns have the same name ({which}). Rename one.")
 
 
-def polars_objects(series: Any) -> np.ndarray:
-    """Lists of floats become arrays, as they are in pandas, and not a Python object a number."""
-    inner = getattr(series.dtype, "inner", None)
-    are_vectors = inner is not None and inner.is_float() and not series.has_nulls()
-    return object_array(list(series.to_numpy()) if are_vectors else series.to_list())
+def polars_vectors(X: Any) -> np.ndarray | None:
+    """A Series, or a frame of one column, of equally long lists of floats, as a matrix."""
+    if nw.dependencies.is_polars_dataframe(X) and X.width == 1:
+        X = X.to_series()
+    if not nw.dependencies.is_polars_series(X) or not len(X) or X.has_nulls():
+        return None
+    if not hasattr(X.dtype, "inner") or not X.dtype.inner.is_float():
+        return None
+    if not hasattr(X.dtype, "size"):
+        lengths = X.list.len()
+        if lengths.n_unique() > 1 or not lengths[0]:
+            return None
+        X = X.list.to_array(lengths[0])
+    return np.asarray(X.to_numpy())
 
 
 def shared_texts(series: Any) -> np.ndarray | None:
@@ -154,6 +162,10 @@ def shared_texts(series: Any) -> np.ndarray | None:
         return None
     found = in_pandas_text(series.array)
     return None if found is None else found.values[found.positions]
+
+
+def _wraps_numpy(pandas_array: Any) -> bool:
+    return type(pandas_array).__name__ == "NumpyExtensionArray"
 
 
 def _is_whole(polars_dtype: Any) -> bool:

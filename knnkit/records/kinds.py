@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 
 from knnkit.records._cells import types_of
 from knnkit.records.cells import NUMBER_TYPES, find_missing, object_array
+from knnkit.records.frames import polars_vectors
 from knnkit.records.tables import Table, as_list, as_table, check_batch
 from knnkit.records.times import TIME_TYPES
 
@@ -38,6 +39,8 @@ def kind_of(X: Any) -> Kind:
     check_batch(X)
     if issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biufc"):
         return "sets" if X.dtype == bool else "vectors"
+    if polars_vectors(X.source if isinstance(X, Table) else X) is not None:
+        return "vectors"
     table = as_table(X)
     if table is None:
         items = as_list(X, "records")

@@ -24,7 +24,7 @@ from knnkit.caching import cached_property
 from knnkit.records._cells import cells_at, cells_of_rows, key_orders, narrowed, types_of
 from knnkit.records.cells import are_all, find_missing, is_missing, object_array, show
 from knnkit.records.distinct import Distinct, in_array
-from knnkit.records.frames import frame_of, polars_objects
+from knnkit.records.frames import frame_of
 
 ROW_TYPES = (list, tuple, np.ndarray)
 
@@ -221,8 +221,8 @@ def materialized(X: Any) -> Any:
     limits.check_input(X)
     if _is_flat(X) and len(X) and isinstance(getattr(X, "iloc", X)[0], str):
         return as_list(X, "strings")
-    if dependencies.is_polars_series(X) and X.dtype == dependencies.get_polars().List:
-        return polars_objects(X)
+    if dependencies.is_polars_series(X) and isinstance(X.dtype, dependencies.get_polars().List):
+        return X if X.dtype.inner.is_float() else object_array(X.to_list())
     table = named_table(X)
     return X if table is None else table
 

@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 
 from knnkit import limits
 from knnkit._groups import number_rows
-from knnkit.records._cells import narrowed
+from knnkit.records._cells import narrowed, types_of
 from knnkit.records._vectors import copy_small
 from knnkit.records.base import Records
 from knnkit.records.cells import (
@@ -22,6 +22,7 @@ from knnkit.records.cells import (
     show,
     unusable,
 )
+from knnkit.records.frames import polars_vectors
 from knnkit.records.sparse import SparseVectors
 from knnkit.records.tables import ROW_TYPES, Table, as_table, check_batch, check_width, unmasked
 
@@ -135,6 +136,8 @@ def _two_dimensional(X: Any) -> tuple[Any, np.ndarray]:
     check_batch(X)
     if issparse(X):
         raise TypeError("X is sparse, and this metric needs dense rows. Pass X.toarray().")
+    if (matrix := polars_vectors(X.source if isinstance(X, Table) else X)) is not None:
+        return matrix, matrix
     if isinstance(X, Table):
         cells = X.to_numbers()
         if cells.shape[1] != 1 or not len(cells) or not isinstance(cells[0, 0], ROW_TYPES):
@@ -189,16 +192,21 @@ def _not_rows(rows: list[Any]) -> Exception:
     )
 
 
+def _is_number_type(kind: type) -> bool:
+    """To NumPy a duration is an integer, which counts whatever unit its column happens to have."""
+    return issubclass(kind, NUMBER_TYPES) and kind is not np.timedelta64
+
+
 def _from_objects(array: np.ndarray, labels: Sequence[Hashable]) -> np.ndarray:
     """NumPy alone would read the text "007" as 7, and None as NaN."""
-    if are_all(array, NUMBER_TYPES):
+    if all(map(_is_number_type, types_of(array))):
         with suppress(OverflowError):
             return array.astype(np.float64)
     values = np.empty(array.shape)
     for (row, column), cell in np.ndenumerate(array):
         if is_missing(cell):
             raise unusable(cell, row, labels[column])
-        if not isinstance(cell, NUMBER_TYPES):
+        if not _is_number_type(type(cell)):
             raise TypeError(
                 f"X has {show(cell)} at {place(row, labels[column])}, but for this metric the "
                 "argument must be a string-free table of real numbers. Convert or drop the "
