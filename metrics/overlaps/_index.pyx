@@ -213,4 +213,5 @@ cdef class DifferenceIndex(OverlapIndex):
         return Need(1, -most - 0.25, floor)
 
 
+include "_teams.pxi"
 include "_sweep.pxi"

@@ -12,10 +12,7 @@ cdef enum:
     LOW_PLANES = 8  # These stay in registers.
     STEP_COST = 13  # In bitmaps added.
 
-cdef struct Term:
-    int32_t line
-    int32_t step  # For one query, a bit of its weight, from the top. For a team, its kind.
-
+# A team has a step for each kind of bitmap; a lone query, for each bit of the weights from the top.
 cdef struct Plan:
     Py_ssize_t n_members, n_planes, n_steps
     uint32_t* picks  # The first word of each bitmap of each step, padded to whole groups.
@@ -40,29 +37,32 @@ cdef Py_ssize_t best_team(const u64v* tile, Py_ssize_t n_lines, Py_ssize_t n_row
     return best
 
 
-cdef inline int32_t kind_of(uint8_t members) noexcept nogil:
-    """The step at which just these members are there, or -1 for none."""
-    members ^= members >> 1
-    members ^= members >> 2
-    return (members ^ members >> 4) - 1
+cdef inline uint8_t key_of(Py_ssize_t step) noexcept nogil:
+    """A bit for each member that is there at this step. Never 0."""
+    return <uint8_t>(step + 1 ^ (step + 1) >> 1)
 
 
-cdef void sort_terms(
-    Plan* plan, const Term* terms, Py_ssize_t n_terms, int32_t empty_line
+cdef inline void sort_into_steps(
+    Plan* plan, const uint8_t* keys, const int32_t* lines, Py_ssize_t count, Py_ssize_t empty_line
 ) noexcept nogil:
+    """Pick each line, or if they are NULL each number, at the step with its key, unless it is 0."""
     cdef Py_ssize_t cursors[MOST_STEPS]
-    cdef Py_ssize_t start = 0, step, count, i
-    memset(cursors, 0, plan.n_steps * sizeof(Py_ssize_t))
-    for i in range(n_terms):
-        cursors[terms[i].step] += 1
+    cdef Py_ssize_t start = 0, n_picks, step, i
+    cdef uint32_t* picks = plan.picks
+    cursors[0] = 0
     for step in range(plan.n_steps):
-        count, cursors[step] = cursors[step], start
+        cursors[key_of(step)] = 0
+    for i in range(count):
+        cursors[keys[i]] += 1
+    for step in range(plan.n_steps):
+        n_picks, cursors[key_of(step)] = cursors[key_of(step)], start
         for i in range(GROUP):
-            plan.picks[start + count + i] = empty_line * TILE_WORDS
-        start = plan.ends[step] = start + (count + GROUP - 1) // GROUP * GROUP
-    for i in range(n_terms):
-        plan.picks[cursors[terms[i].step]] = terms[i].line * TILE_WORDS
-        cursors[terms[i].step] += 1
+            picks[start + n_picks + i] = <uint32_t>(empty_line * TILE_WORDS)
+        start = plan.ends[step] = start + (n_picks + GROUP - 1) // GROUP * GROUP
+    cursors[0] = start  # Past the end, where it stays.
+    for i in range(count):
+        picks[cursors[keys[i]]] = <uint32_t>((lines[i] if lines else i) * TILE_WORDS)
+        cursors[keys[i]] += keys[i] != 0
 
 
 cdef void add_tile(u64v* totals, const u64v* tile, const Plan* plan) noexcept nogil:

@@ -1,199 +1,50 @@
 # Take a batch of queries through the tiles, and offer the rows whose totals are high enough.
 
 cdef enum:
-    PICKS_AT_ONCE = 1 << 17  # Queries are planned this many bitmaps at a time, and take turns
-    STRIP_BYTES = 1 << 15  # on this many bytes of tiles while they are in the cache.
+    STRIP_BYTES = 1 << 15  # Of tiles, on which the teams take turns while they are in the cache.
     ROWS_AT_ONCE = 8
     FEW_ROWS = 4  # So few cost less to score than to rank by their totals.
-
-cdef struct Member:
-    Py_ssize_t query
-    double mass, largest_total
-    double limit  # The need is for this, and is kept until it changes.
-    bint is_strict
-    Need need
 
 cdef struct Totals:
     u64v* planes
     Py_ssize_t n_planes, tile
 
-cdef struct Team:
-    Member* members
-    Py_ssize_t home  # The tile whose rows are most like the members in mass.
-    Plan plan
-
 
 @cython.final
-cdef class Sweep:
-    """One thread's scratch for one batch."""
-
-    cdef OverlapIndex index
+cdef class Sweep(Planner):
     cdef Scorer scorer
     cdef Collector collector
-    cdef list owners
     cdef Py_ssize_t start, stop  # The tiles to search.
-    cdef const uint8_t* bits  # The queries, if they are dense and have a bit for each line.
-    cdef const int32_t* codes  # And else as lists.
-    cdef const Py_ssize_t* starts
-    cdef const Py_ssize_t* sizes
-    cdef const Py_ssize_t* order  # Queries of like mass make teams, and read the same tiles.
-    cdef Py_ssize_t team_size, most_teams, most_picks
-    cdef Team* teams
-    cdef Member* members
-    cdef uint32_t* picks
-    cdef Term* terms
-    cdef uint8_t* holders  # For each line, a bit for each member that has its item.
     cdef u64v* totals
-    cdef uint64_t* listed  # The totals of the items that have lists, for every row.
-    cdef Py_ssize_t n_listed_planes
 
     def __init__(self, OverlapIndex index, queries, Scorer scorer, Collector collector):
-        self.index, self.scorer, self.collector = index, scorer, collector
-        sizes = queries.sizes
-        order = sizes.argsort(kind="stable")
-        if queries.offsets is None and index.team_size > 1 and index.n_lines == index.n_items:
-            self.bits = <uint8_t*>address(queries.members)
-        else:
-            queries = queries.listed
-            self.codes = <int32_t*>address(queries.members)
-            self.starts = <Py_ssize_t*>address(queries.offsets)
-        self.owners = [queries, sizes, order]
-        self.sizes, self.order = <Py_ssize_t*>address(sizes), <Py_ssize_t*>address(order)
-        cdef Py_ssize_t n_queries = len(order), longest = sizes[order[n_queries - 1]]
-        self.team_size = min(index.team_size, n_queries)
-        cdef Py_ssize_t n_terms = min(longest * self.team_size, index.n_lines) * index.weight_bits
-        self.most_picks = n_terms + GROUP * max(1 << self.team_size, index.weight_bits + 1)
-        self.most_teams = min(1 + PICKS_AT_ONCE // self.most_picks, n_queries)
-        if index.has_lists:
-            self.most_teams = 1
-            n_planes = planes_for(longest) + index.weight_bits
-            self.listed = <uint64_t*>self.room(n_planes * index.n_tiles * sizeof(u64v))
-        self.teams = <Team*>self.room(self.most_teams * sizeof(Team))
-        self.members = <Member*>self.room(self.most_teams * self.team_size * sizeof(Member))
-        self.picks = <uint32_t*>self.room(self.most_teams * self.most_picks * sizeof(uint32_t))
-        self.terms = <Term*>self.room((n_terms + 1) * sizeof(Term))
-        self.holders = <uint8_t*>self.room(index.n_lines + 16) + 8  # The line -1 has a place.
+        super().__init__(index, queries)
+        self.scorer, self.collector = scorer, collector
         self.totals = <u64v*>self.room((self.team_size + 1) * TOTAL_BITS * sizeof(u64v))
 
-    cdef void* room(self, Py_ssize_t n_bytes) except NULL:
-        room = np.empty(n_bytes + sizeof(u64v), np.uint8)
-        self.owners.append(room)
-        cdef char* start = <char*>address(room)
-        return start + -<size_t>start % sizeof(u64v)
-
     cdef int run(self, bint finishes) except -1 nogil:
-        cdef Py_ssize_t n_queries = self.collector.n_queries, done = 0, first, n_teams, i
-        while done < n_queries:
-            first, n_teams = done, 0
-            while n_teams < self.most_teams and done < n_queries:
-                self.teams[n_teams].members = self.members + done - first
-                self.teams[n_teams].plan.picks = self.picks + n_teams * self.most_picks
-                done += self.form(&self.teams[n_teams], done)
+        cdef Py_ssize_t first, n_teams, i
+        cdef Team* team
+        while self.n_planned < self.n_queries:
+            first, n_teams = self.n_planned, 0
+            while n_teams < self.most_teams and self.n_planned < self.n_queries:
+                team = self.form(n_teams)
+                team.home = self.home_of(team.members[team.plan.n_members // 2].mass)
                 n_teams += 1
             self.search_outwards(n_teams)
-            for i in range(done - first if finishes else 0):
+            for i in range(self.n_planned - first if finishes else 0):
                 self.index.finish(self, &self.members[i])
         return 0
 
-    cdef Py_ssize_t form(self, Team* team, Py_ssize_t first) noexcept nogil:
-        """Make a team of the next queries, and return how many it has."""
-        cdef Py_ssize_t n = min(self.team_size, self.collector.n_queries - first), n_terms, i
-        cdef double largest = 0
-        for i in range(n):
-            team.members[i] = self.weigh(self.order[first + i])
-            largest = max(largest, team.members[i].largest_total)
-        team.plan.n_members, team.plan.n_planes = n, planes_for(<Py_ssize_t>largest)
-        if n == 1 and not self.bits:
-            team.plan.n_steps = self.index.weight_bits
-            n_terms = self.list_own_terms(team.members.query)
-        else:
-            team.plan.n_steps, n_terms = (1 << n) - 1, self.list_team_terms(team.members, n)
-        sort_terms(&team.plan, self.terms, n_terms, <int32_t>self.index.n_lines)
-        cdef Py_ssize_t last = self.stop - 1, middle
-        team.home = self.start
-        while team.home < last:
-            middle = (team.home + last) // 2
-            if self.index.tiles[middle].most_mass < team.members[n // 2].mass:
-                team.home = middle + 1
+    cdef Py_ssize_t home_of(self, double mass) noexcept nogil:
+        cdef Py_ssize_t first = self.start, last = self.stop - 1, middle
+        while first < last:
+            middle = (first + last) // 2
+            if self.index.tiles[middle].most_mass < mass:
+                first = middle + 1
             else:
                 last = middle
-        return n
-
-    cdef inline Member weigh(self, Py_ssize_t query) noexcept nogil:
-        cdef Py_ssize_t n_items = self.index.n_items, total = 0
-        cdef double mass = 0
-        cdef int32_t code
-        if self.bits:
-            mass = total = self.sizes[query]
-        elif self.index.weights:
-            for code in self.codes[self.starts[query]:self.starts[query + 1]]:
-                mass += self.index.weights[min(code, n_items)]
-                total += self.index.rounded[code] if code < n_items else 0
-        else:
-            mass = self.sizes[query]
-            for code in self.codes[self.starts[query]:self.starts[query + 1]]:
-                total += code < n_items
-        return Member(query, mass, total, -1, False, Need(0, 0, 0))
-
-    cdef Py_ssize_t list_own_terms(self, Py_ssize_t query) noexcept nogil:
-        """List the bitmaps of the query's common items, and add up its rare ones."""
-        cdef Py_ssize_t n_words = self.index.n_tiles * TILE_WORDS, n_terms = 0, total = 0
-        cdef Py_ssize_t top_bit = self.index.weight_bits - 1
-        cdef const Py_ssize_t* span
-        cdef int32_t code, weight, line
-        self.n_listed_planes = 0
-        for code in self.codes[self.starts[query]:self.starts[query + 1]]:
-            if code >= self.index.n_items:
-                continue
-            weight = self.index.rounded[code] if self.index.rounded else 1
-            line, span = self.index.lines[code], self.index.offsets + code
-            if line < 0:
-                if not self.index.has_lists or span[0] == span[1]:
-                    continue
-                total += weight
-                while total >> self.n_listed_planes:
-                    memset(self.listed + self.n_listed_planes * n_words, 0, 8 * n_words)
-                    self.n_listed_planes += 1
-            while weight:
-                if line < 0:
-                    add_places(
-                        self.listed + lowest_bit(weight) * n_words,
-                        n_words,
-                        self.index.places + span[0],
-                        span[1] - span[0],
-                    )
-                else:
-                    self.terms[n_terms] = Term(line, <int32_t>(top_bit - lowest_bit(weight)))
-                    n_terms += 1
-                weight &= weight - 1
-        return n_terms
-
-    cdef Py_ssize_t list_team_terms(self, const Member* members, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t n_lines = self.index.n_lines, n_terms = 0, i
-        cdef const uint8_t* holders = self.holders
-        cdef Term* terms = self.terms
-        cdef int32_t line
-        memset(self.holders, 0, n_lines + 7)
-        for i in range(n):
-            self.mark_held(members[i].query, i)
-        for line in range(n_lines):
-            terms[n_terms] = Term(line, kind_of(holders[line]))
-            n_terms += holders[line] != 0
-        return n_terms
-
-    cdef inline void mark_held(self, Py_ssize_t query, Py_ssize_t member) noexcept nogil:
-        cdef Py_ssize_t n_items = self.index.n_items, i
-        cdef const int32_t* lines = self.index.lines
-        cdef const uint8_t* bits = self.bits
-        cdef uint8_t* holders = self.holders
-        cdef int32_t code
-        if bits:
-            bits += query * ((n_items + 63) // 64 * 8)
-            for i in range((n_items + 7) // 8):
-                (<uint64_t*>holders)[i] |= to_bytes(bits[i]) << member
-        else:
-            for code in self.codes[self.starts[query]:self.starts[query + 1]]:
-                holders[lines[code] if code < n_items else -1] |= 1 << member
+        return first
 
     cdef int search_outwards(self, Py_ssize_t n_teams) except -1 nogil:
         """Near rows tend to have a like mass, so each team goes up from its home, then down."""
@@ -306,10 +157,3 @@ cdef class Sweep:
                 offer(self.scorer, self.collector, member.query, rows, count)
                 count = 0
         return 0
-
-
-cdef inline uint64_t to_bytes(uint64_t bits) noexcept nogil:
-    """Eight bits as a byte each."""
-    bits = (bits | bits << 28) & 0x0000000F0000000FULL
-    bits = (bits | bits << 14) & 0x0003000300030003ULL
-    return (bits | bits << 7) & 0x0101010101010101ULL
