@@ -8,7 +8,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := exactness haversine mixed routes screens sets sparse strings tree
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint sanitize bench build clean
+.PHONY: demo test lint sanitize fuzz bench build clean
 .PHONY: check-build check-oldest check-aarch64 check-packages
 
 demo: build
@@ -40,6 +40,11 @@ sanitize: build $(VENV)/.test
 	    PYTHONPATH=$(abspath build/sanitized/lib) $(BIN)/pytest -q --capture=sys \
 	    -k 'not limit_on_the_address_space' $(TESTS)
 
+fuzz: build $(VENV)/.test $(VENV)/.fuzz
+	for each in fuzz/*.py; do \
+	    $(BIN)/python $$each -max_total_time=120 -len_control=0 -max_len=128 || exit 1; \
+	done
+
 bench: build
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/run.py $(DATA)
@@ -68,7 +73,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q 'pip>=25.1'
 
-$(VENV)/.build $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.build $(VENV)/.test $(VENV)/.lint $(VENV)/.fuzz: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q --group $*
 	touch $@
 
