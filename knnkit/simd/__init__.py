@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from knnkit.simd._cpu import count_levels
 
 CACHE_LINE = 64
+HUGE_PAGE = 1 << 21
 LEVELS = ("baseline", "avx2", "avx512", "avx512vnni")
 supported: tuple[str, ...] = LEVELS[: count_levels()]
 
@@ -34,6 +35,9 @@ def kernel(module: str) -> ModuleType:
 def aligned_zeros(count: int, dtype: DTypeLike) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = count * np.dtype(dtype).itemsize
-    room = np.zeros(size + CACHE_LINE, np.uint8)
-    start = -room.__array_interface__["data"][0] % CACHE_LINE
+    # A large array takes whole huge pages, if the system has them, and so far fewer page faults.
+    unit = HUGE_PAGE if size >= 2 * HUGE_PAGE else CACHE_LINE
+    room = np.empty(size + 2 * unit, np.uint8)
+    start = -room.__array_interface__["data"][0] % unit
+    room[start : start + size] = 0
     return room[start : start + size].view(dtype)
