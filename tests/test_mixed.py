@@ -7,8 +7,15 @@ from numpy.testing import assert_array_equal
 from reference import share_scored
 from samples import towns
 
-from knnkit import Neighbors
+from knnkit import Metric, Neighbors, pairwise
 from knnkit.metrics import Mixed
+
+
+class Gap(Metric):
+    triangle_inequality = True
+
+    def pairwise(self, queries, rows):
+        return abs(np.log(queries) - np.log(rows).T)
 
 
 def people(n, seed=0):
@@ -23,6 +30,10 @@ def people(n, seed=0):
             "same": 7,
             "x": rng.integers(9, size=n),
             "y": rng.integers(9, size=n),
+            "lat": rng.uniform(-90, 90, n),
+            "lon": rng.uniform(-180, 180, n),
+            "tags": [set(tags) for tags in rng.zipf(1.3, (n, 5)).tolist()],
+            "note": [" ".join(some) for some in rng.choice(towns()[0][:40], (n, 5))],
         }
     )
     return frame.mask(rng.random(frame.shape) < 0.05)
@@ -36,6 +47,9 @@ FIELDS = {
     "job": "hamming",
     "same": "manhattan",
     ("x", "y"): "chebyshev",
+    ("lat", "lon"): "haversine(degrees=True)",
+    "tags": "dice",
+    "note": "tfidf",
 }
 
 
@@ -56,10 +70,22 @@ def test_the_tree_finds_what_a_scan_finds(fields, weights, missing):
     model = Neighbors(Mixed(fields, weights, missing), 7).fit(rows)
     found = model.kneighbors(queries)
     assert_array_equal(found, model.set_params(algorithm="brute").kneighbors(queries))
+    distances, order = model.kneighbors(queries, len(rows))
+    matrix = pairwise(queries, rows, Mixed(fields, weights, missing))
+    assert_array_equal(np.take_along_axis(matrix, order, 1), distances)
 
 
 @pytest.mark.parametrize(
-    "fields", [FIELDS, ["town", "street"], ["income", "born", "job", "x", "y"]], ids=len
+    "fields",
+    [
+        FIELDS,
+        ["town", "street"],
+        ["income", "born", "job", "x", "y"],
+        ["tags", "note"],
+        {("lat", "lon"): "euclidean"},
+        {"income": Gap()},
+    ],
+    ids=len,
 )
 def test_few_rows_are_scored(fields):
     fields = fields if isinstance(fields, dict) else dict.fromkeys(fields, "auto")

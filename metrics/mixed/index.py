@@ -8,6 +8,8 @@ import numpy as np
 
 from knnkit._core import Collector, Index, Scorer
 from knnkit.metric import Metric
+from knnkit.metrics.mixed.tables import TABLE_BUDGET, Terms
+from knnkit.records import Vectors
 from knnkit.records.fields import MISSING, Fields
 from knnkit.simd import kernel
 
@@ -16,8 +18,14 @@ if TYPE_CHECKING:
 
 FEW_VALUES = 64  # So many values, or an eighth of the rows, are cheap to measure for each query.
 MOST_VALUES = 1 << 23  # Their numbers, and the midpoints of those, are exact in a float32.
-TABLE_BUDGET = 1 << 21  # Entries in the tables of one batch.
-MISSING_POSITION = 3  # At least 1 from every query, whose positions are clipped to -1 to 2.
+MANY_QUERIES = 1000  # An index is kept, so it is built as if for so many.
+# A table of many values takes a pass over them for each query. That pays only if such fields have
+# so much of the weight that the others cannot rule most rows out.
+LEAST_TABLED_SHARE = 0.1
+N_PIVOTS = 4
+FEW_COLUMNS = 8  # Distances to pivots bound so many coordinates well.
+# At least 1 from every query, whose positions are clipped to -1 to 2.
+MISSING_POSITION = np.float32(3)
 UNSPLIT, LINE, CATEGORY = range(3)
 
 
@@ -26,6 +34,7 @@ class Axis(NamedTuple):
     split: int
     coordinates: np.ndarray  # Of each stored value, and last of a missing one.
     look_up: Callable[[Any], np.ndarray]  # The position, or the table, of each query value.
+    share: float = 1  # Of the field's weight.
 
 
 class MixedIndex(Index):
@@ -35,13 +44,13 @@ class MixedIndex(Index):
         self._weights = metric.weights_ / metric.weights_.max()  # So that they fit a float32.
         self._tree = kernel(f"{__package__}._tree").BoxTree(
             [axis.coordinates.astype(np.float32)[rows.codes[:, axis.field]] for axis in axes],
-            self._weights[self._fields],
+            [self._weights[axis.field] * axis.share for axis in axes],
             [axis.split for axis in axes],
             [axis.coordinates[-1] for axis in axes],
             metric.missing_term,
         )
         n_entries = sum(len(axis.coordinates) for axis in axes if axis.split != LINE)
-        super().__init__(len(rows), 10_000 + 2 * n_entries + len(rows) * len(axes) / 20)
+        super().__init__(len(rows), 2000 + 2 * n_entries + len(rows) * len(axes) / 20)
         self.batch_size = max(1, min(1024, TABLE_BUDGET // (n_entries + 1)))
         self.splits_rows = False
 
@@ -62,31 +71,61 @@ class MixedIndex(Index):
 
 def find_axes(metric: "Mixed", rows: Fields) -> list[Axis]:
     """The fields that can be bounded. The scorer alone sees the others."""
+    fields = enumerate(zip(metric.metrics_.values(), rows.values, strict=True))
     axes = [
-        _axis(metric, field, own, values, len(rows))
-        for field, (own, values) in enumerate(
-            zip(metric.metrics_.values(), rows.values, strict=True)
-        )
+        axis
+        for field, (own, values) in fields
         if values is not None and metric.weights_[field]
+        for axis in _axes(metric, field, own, values, len(rows))
     ]
-    return [axis for axis in axes if axis is not None]
+    weights = metric.weights_ / metric.weights_.max()
+    tabled = sum(weights[axis.field] for axis in axes if axis.split == UNSPLIT)
+    tables_pay = tabled > LEAST_TABLED_SHARE * weights.sum()
+    return [axis for axis in axes if tables_pay or axis.split != UNSPLIT]
 
 
-def _axis(metric: "Mixed", field: int, own: Metric, values: Any, n_rows: int) -> Axis | None:
+def _axes(metric: "Mixed", field: int, own: Metric, values: Any, n_rows: int) -> list[Axis]:
     span, slope = metric.spans_[field], own.slope(values)
-    if slope is not None and 1e-300 < span < 1e300:
-        place = partial(_positions, float(values.values.min()), span / slope)
-        return Axis(field, LINE, np.append(place(values), MISSING_POSITION), place)
+    has_plain_span = 1e-300 < span < 1e300
+    if slope is not None and has_plain_span:
+        return [_line(field, values, partial(_positions, float(values.values.min()), span / slope))]
     if len(values) >= MOST_VALUES:
-        return None
+        return []
     numbers = np.arange(len(values) + 1)
     if len(values) > FEW_VALUES and span == 1:
         index = own.index(values, "auto")
         if index.bound_all(values.take(slice(0, 1)), np.empty((1, len(values)), np.float32)):
-            return Axis(field, UNSPLIT, numbers, partial(_bounds, index, metric.missing_term))
-    if len(values) > max(FEW_VALUES, n_rows // 8):
-        return None
-    return Axis(field, CATEGORY, numbers, partial(_terms, own, values, span, metric.missing_term))
+            return [Axis(field, UNSPLIT, numbers, partial(_bounds, index, metric.missing_term))]
+    has_few = len(values) <= max(FEW_VALUES, n_rows // 8)
+    is_metric = own.triangle_inequality and not own.tells_rows_apart and has_plain_span
+    is_narrow = isinstance(values, Vectors) and values.n_columns <= FEW_COLUMNS
+    if not has_few and is_metric and (is_narrow or not own.releases_gil):
+        return _pivot_lines(field, own, values, span)
+    if not has_few and not own.releases_gil:
+        return []
+    terms = Terms(own, values, span, MANY_QUERIES if len(values) > FEW_VALUES else 1)
+    table = partial(terms.table, missing=metric.missing_term, dtype=np.float32)
+    return [Axis(field, CATEGORY if has_few else UNSPLIT, numbers, table)]
+
+
+def _line(field: int, values: Any, place: Callable[[Any], np.ndarray]) -> Axis:
+    return Axis(field, LINE, np.append(place(values), MISSING_POSITION), place)
+
+
+def _pivot_lines(field: int, own: Metric, values: Any, span: float) -> list[Axis]:
+    """Two values' terms with a pivot differ by no more than their own, and so does the mean gap."""
+    axes, nearest = [], np.full(len(values), np.inf)
+    for _ in range(N_PIVOTS):
+        farthest = int(nearest.argmax())
+        pivot = values.take(slice(farthest, farthest + 1))
+        axis = _line(field, values, partial(_terms_with, own, pivot, span))
+        axes.append(axis._replace(share=1 / N_PIVOTS))
+        nearest = np.minimum(nearest, axis.coordinates[:-1])
+    return axes
+
+
+def _terms_with(own: Metric, pivot: Any, span: float, values: Any) -> np.ndarray:
+    return Terms(own, pivot, span, 1).table(values, 0, np.float32)[:, 0].copy()
 
 
 def _positions(origin: float, unit: float, values: Any) -> np.ndarray:
@@ -99,12 +138,4 @@ def _bounds(index: Index, missing_term: float, queries: Any) -> np.ndarray:
     table = np.empty((len(queries), index.n_rows + 1), np.float32)
     index.bound_all(queries, table)
     table[:, -1] = missing_term
-    return table
-
-
-def _terms(own: Metric, values: Any, span: float, missing_term: float, queries: Any) -> np.ndarray:
-    distances = np.empty((len(queries), len(values)))
-    own.scorer(queries, values).fill(distances)
-    table = np.full((len(queries), len(values) + 1), missing_term, np.float32)
-    table[:, :-1] = np.minimum(distances, span) / span if 0 < span < np.inf else distances > span
     return table

@@ -13,10 +13,10 @@ from knnkit.auto import is_auto, metric_for
 from knnkit.growth.hooks import NOTHING, read_more, summarize
 from knnkit.learnt import describe, finisher, fitter, revive
 from knnkit.metric import FunctionMetric, Metric, is_number
-from knnkit.metrics.mixed._scorer import MixedScorer
 from knnkit.metrics.mixed.index import MixedIndex, find_axes
 from knnkit.metrics.mixed.sharded import fit_field
 from knnkit.metrics.mixed.spans import PLAIN_SPANS
+from knnkit.metrics.mixed.tables import TableFiller, Terms
 from knnkit.records import Records, Vectors
 from knnkit.records.cells import find_missing, show
 from knnkit.records.fields import MISSING, Field, Fields, digits, require_table
@@ -27,6 +27,9 @@ from knnkit.records.times import microseconds
 from knnkit.registry import make_metric, register_metric
 from knnkit.saving.checks import require, shaped, within
 from knnkit.sharding import Shards, cannot_shard
+from knnkit.simd import kernel
+
+FEWEST_FILLED_PAIRS = 2000  # These repay the making of tables.
 
 _METRIC_FOR = {
     "number": "manhattan",
@@ -89,10 +92,11 @@ class Mixed(Metric):
     def read(self, X: Any) -> Fields:
         table = require_table(X)
         chosen = self.fields or dict.fromkeys(table.labels, "auto")
-        self.metrics_, fields = {}, []
+        self.metrics_, fields, present = {}, [], set(table.labels)
         for key, specification in chosen.items():
-            labels = key if isinstance(key, tuple) and key not in table.labels else (key,)
-            table.require(labels)
+            labels = key if isinstance(key, tuple) and key not in present else (key,)
+            if not (labels and present.issuperset(labels)):
+                table.require(labels)
             self.metrics_[key] = metric = _field_metric(table, labels, specification)
             fields.append(_field(table, labels, metric))
         self.weights_ = self._field_weights()
@@ -192,28 +196,31 @@ class Mixed(Metric):
         return np.array([0.0 if rows is None else _cost_per_row(m, rows) for m, rows in fields])
 
     def scorer(self, queries: Fields, rows: Fields) -> Scorer:
-        return self._scorer(queries, rows, self.weights_)
-
-    def terms(self, queries: Fields, rows: Fields, dtype: type = np.float64) -> np.ndarray:
-        """Each field's distance in [0, 1], as an array of fields by queries by rows."""
-        terms: np.ndarray = np.empty((len(self.metrics_), len(queries), len(rows)), dtype)
-        matrix = np.empty(terms.shape[1:])
-        for field, alone in enumerate(np.eye(len(terms))):
-            self._scorer(queries, rows, alone).fill(matrix)
-            terms[field] = matrix
-        return terms
-
-    def _scorer(self, queries: Fields, rows: Fields, weights: np.ndarray) -> Scorer:
         scorers = [
             None if ours is None or theirs is None else metric.scorer(ours, theirs)
             for metric, ours, theirs in zip(
                 self.metrics_.values(), queries.values, rows.values, strict=True
             )
         ]
-        used = np.flatnonzero(weights)
+        weights, used = self.weights_, np.flatnonzero(self.weights_)
         order = used[np.argsort(self.costs_[used] / weights[used], kind="stable")]
-        skips = self.missing == "skip"
-        return MixedScorer(scorers, queries.codes, rows.codes, weights, self.spans_, order, skips)
+        return kernel(f"{__package__}._scorer").MixedScorer(
+            scorers, queries.codes, rows.codes, weights, self.spans_, order, self.missing == "skip"
+        )
+
+    def filler(self, rows: Fields, n_queries: int) -> Index | None:
+        pays = n_queries * len(rows) >= FEWEST_FILLED_PAIRS
+        return TableFiller(self, rows, n_queries) if pays else None
+
+    def terms(self, queries: Fields, rows: Fields, dtype: type = np.float64) -> np.ndarray:
+        """Each field's distance in [0, 1], as an array of fields by queries by rows."""
+        terms: np.ndarray = np.ones((len(self.metrics_), len(queries), len(rows)), dtype)
+        for j, metric in enumerate(self.metrics_.values()):
+            if (ours := queries.values[j]) and (theirs := rows.values[j]):
+                table = Terms(metric, theirs, self.spans_[j], len(ours)).table(ours, 1, dtype)
+                present = queries.codes[:, j] != MISSING
+                terms[j, present] = table[queries.codes[present, j]].take(rows.codes[:, j], axis=1)
+        return terms
 
     def index(self, rows: Fields, algorithm: str) -> Index:
         axes = [] if algorithm == "brute" else find_axes(self, rows)
