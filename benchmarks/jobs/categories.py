@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from data import Data, fingerprints, hold_out, random_bits, read, seeded, texts
 from job import Job, Peer, Search
+from jobs.sets import top_rows
 
 
 def jobs(folder: Path | None) -> Iterator[Job]:
     yield job("survey-synthetic", survey, [FAISS, SKLEARN])
     yield job("bits-synthetic", partial(random_bits, 0.5), [FAISS])
+    yield job("bits-wide-synthetic", embedding_signs, [FAISS])
+    yield job("many-values-synthetic", product_codes, [TOPN])
     if folder is None:
         return
 
@@ -40,6 +44,16 @@ def survey() -> Data:
     """Twenty questions with five answers each."""
     answers = seeded().choice(["never", "rarely", "sometimes", "often", "always"], (33_000, 20))
     return hold_out(pd.DataFrame(answers).add_prefix("question_"), 3_000, answers[:, 0])
+
+
+def embedding_signs() -> Data:
+    """As from keeping one bit of each of an embedding's 1,024 numbers."""
+    return hold_out(seeded().integers(0, 2, (52_000, 1024), bool), 2_000)
+
+
+def product_codes() -> Data:
+    """Eight columns of a thousand values each, so that few rows share any with a query."""
+    return hold_out(pd.DataFrame(seeded().integers(1000, size=(55_000, 8))).add_prefix("c"), 5_000)
 
 
 def text_columns(folder: Path, name: str, queries: int) -> Data:
@@ -139,6 +153,28 @@ def faiss_binary(job: Job, data: Data, threads: int) -> Search:
     return search
 
 
+def one_hot_topn(job: Job, data: Data, threads: int) -> Search:
+    from sparse_dot_topn import sp_matmul_topn
+
+    codes = Codes(data.rows)
+    starts = np.cumsum([1, *(len(each) + 1 for each in codes.categories)])
+
+    def one_hot(coded: list[np.ndarray]) -> sparse.csr_matrix:
+        items = (np.column_stack(coded) + starts[:-1]).ravel()
+        offsets = np.arange(0, len(items) + 1, len(coded))
+        ones = np.ones(len(items), np.float32)
+        return sparse.csr_matrix((ones, items, offsets), (len(coded[0]), starts[-1]))
+
+    inverted = one_hot(codes.stored).T.tocsr()
+
+    def search(queries: pd.DataFrame) -> np.ndarray:
+        asked = one_hot(codes.of(queries))
+        top = sp_matmul_topn(asked, inverted, job.k, sort=True, n_threads=threads)
+        return top_rows(top, job.k)
+
+    return search
+
+
 def sklearn_brute(job: Job, data: Data, threads: int) -> Search:
     codes = Codes(data.rows)
     model = NearestNeighbors(n_neighbors=job.k, metric="hamming", algorithm="brute", n_jobs=threads)
@@ -149,6 +185,7 @@ def sklearn_brute(job: Job, data: Data, threads: int) -> Search:
 
 FAISS = Peer("FAISS binary flat", "faiss", faiss_binary)
 PROFILES = Peer("class profiles + FAISS flat", "faiss", faiss_profiles)
+TOPN = Peer("one-hot + sparse_dot_topn", "sparse_dot_topn", one_hot_topn)
 SKLEARN = Peer("scikit-learn brute", "sklearn", sklearn_brute)
 
 

@@ -177,6 +177,11 @@ def sklearn_brute(job: Job, data: Data, threads: int) -> Search:
     return lambda queries: model.kneighbors(flags(queries))[1]
 
 
+def top_rows(top: sparse.csr_matrix, k: int) -> np.ndarray:
+    places = top.indptr[:-1, None] + np.arange(k)
+    return np.where(places < top.indptr[1:, None], top.indices.take(places, mode="clip"), -1)
+
+
 def tfidf_topn(job: Job, data: Data, threads: int) -> Search:
     from sparse_dot_topn import sp_matmul_topn
 
@@ -186,8 +191,7 @@ def tfidf_topn(job: Job, data: Data, threads: int) -> Search:
     def search(queries: list[str]) -> np.ndarray:
         weights = vectorizer.transform(queries)
         top = sp_matmul_topn(weights, inverted, job.k, sort=True, n_threads=threads)
-        places = top.indptr[:-1, None] + np.arange(job.k)
-        return np.where(places < top.indptr[1:, None], top.indices.take(places, mode="clip"), -1)
+        return top_rows(top, job.k)
 
     return search
 
