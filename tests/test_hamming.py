@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from knnkit import Neighbors, load, pairwise, simd
 from knnkit.search import Wanted
@@ -82,3 +82,15 @@ def test_flags_are_kept_as_bits(dtype, later, tmp_path):
     expected = np.sort(differences(every[298:302], every))[:, :5]
     for each in model, load(tmp_path / "flags.knn"):
         assert_array_equal(each.kneighbors(every[298:302])[0], expected)
+
+
+@pytest.mark.parametrize("metric", ["hamming", "hamming(normalize=True)"])
+def test_rows_that_share_nothing_vote_without_being_listed(metric):
+    rows, labels = np.arange(3000).reshape(-1, 3), np.arange(1000) % 4 == 0
+    model = Neighbors(metric, 2).fit(rows, labels)
+    shares = model.predict_proba([[-1, -1, -1], [0, -1, -1]])[:, 1]
+    assert_allclose(shares, [1 / 4, (1 + 249 / 999) / 2])
+    assert model.metric_.greatest_distance == model.kneighbors([[-1, -1, -1]])[0].max()
+    assert Neighbors(model.metric_, 1).fit(["abcdef", "a"], [0, 1]).predict(["uvwxy"]) == [
+        "normalize" not in metric
+    ]

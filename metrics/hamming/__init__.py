@@ -1,6 +1,7 @@
 """The number of positions at which two records differ."""
 
 from functools import partial
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Hamming(Metric):
 
     kinds = ("categories", "vectors", "strings")
     releases_gil = symmetric = zero_on_identical = True
+    _n_columns: float = inf  # Of the stored rows, unless they are strings.
 
     def __init__(self, *, normalize: bool = False) -> None:
         self.normalize = normalize
@@ -33,6 +35,10 @@ class Hamming(Metric):
     @property
     def triangle_inequality(self) -> bool:  # type: ignore[override]
         return not self.normalize
+
+    @property
+    def greatest_distance(self) -> float:  # type: ignore[override]
+        return 1.0 if self.normalize else self._n_columns
 
     def check_options(self) -> None:
         self.require_flags("normalize")
@@ -42,6 +48,8 @@ class Hamming(Metric):
 
     def encode(self, records: Any, stored: Any = None) -> Strings | Flags:
         """A row of categories is the string of their codes, or bits if those are all 0 or 1."""
+        if stored is None:
+            self._n_columns = inf if isinstance(records, Strings) else float(records.n_columns)
         if isinstance(records, Strings):
             return records
         if Flags.suit(records) if stored is None else isinstance(stored, Flags):
