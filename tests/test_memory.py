@@ -106,10 +106,11 @@ def test_a_large_result_is_written_in_place(rows, queries, request, eager_thread
 def test_a_prediction_from_every_row_holds_only_batches(small_machine):
     model = Neighbors(n_neighbors=None, radius=2, strategy="mean", n_jobs=1).fit(ROWS, ROWS[:, 0])
     tracemalloc.start()
-    np.testing.assert_allclose(model.predict(ROWS[:300]), ROWS[:, 0].mean())
+    found = model.predict(ROWS)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1_000_000  # All the hits are 9.6 MB.
+    np.testing.assert_allclose(found, ROWS[:, 0].mean())
+    assert peak < 3_000_000  # All the hits are 64 MB, and a screen's own room is about one.
 
 
 @pytest.mark.parametrize(
