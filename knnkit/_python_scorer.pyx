@@ -44,7 +44,8 @@ cdef class FunctionScorer(Kernel):
         function, query = self.function, self.query_items[self.query]
         cdef Py_ssize_t i
         for i in range(count):
-            PyErr_CheckSignals()  # A compiled function runs no bytecode that would see Ctrl-C.
+            if i % 8 == 0:  # A compiled function runs no bytecode that would see Ctrl-C.
+                PyErr_CheckSignals()
             result = function(query, self.record(rows[i]))
             if PyFloat_Check(result):
                 distances[i] = PyFloat_AS_DOUBLE(result)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from rapidfuzz import fuzz
-from rapidfuzz.distance import LCSseq
+from rapidfuzz.distance import LCSseq, Postfix, Prefix
 from reference import share_scored
 from samples import towns, words
 
@@ -29,13 +29,14 @@ EXACTLY_SCREENED = [
     "jaro_winkler",
     "jaro_winkler(prefix_weight=0.4)",
     LCSseq.distance,
-    LCSseq.normalized_distance,
+    Prefix.normalized_distance,
+    Postfix.distance,
+    fuzz.QRatio,
 ]
 SCREENED = [
     *EXACTLY_SCREENED,
     "levenshtein(normalize=True, weights=(3, 1, 2))",
     "levenshtein(normalize=True, weights=(3, 1, 4))",
-    fuzz.QRatio,
     fuzz.WRatio,
 ]
 METRICS = [*SCREENED, "hamming", "hamming(normalize=True)"]
@@ -77,7 +78,7 @@ def test_no_bound_exceeds_the_distance(metric, shape, simd_level):
     rng = np.random.default_rng(0)
     rows = words(rng, 600 if longest < 20 else 40, letters, longest, shortest)
     queries = [mutated(rng, row, letters) for row in rows[:5]] + ["", "Ω", rows[5] * 3]
-    model = Neighbors(metric).fit(rows)
+    model = Neighbors(metric, algorithm="tree").fit(rows)
     for query, distances in zip(queries, scored(queries, rows, metric), strict=True):
         levels = np.unique(distances)
         for radius in levels[np.unique(np.geomspace(1, len(levels), 6).astype(int) - 1)]:
@@ -91,7 +92,7 @@ def test_very_long_strings_among_short_ones(metric):
     rows = [*words(rng, 200, "abc", 9), *words(rng, 14, "abc", 8200, 8185), "ab" * 20_000]
     queries = ["abc", rows[205][3:], rows[-1][:9000]]
     expected = Neighbors(metric, algorithm="brute").fit(rows).kneighbors(queries)
-    assert_array_equal(Neighbors(metric).fit(rows).kneighbors(queries), expected)
+    assert_array_equal(Neighbors(metric, algorithm="tree").fit(rows).kneighbors(queries), expected)
 
 
 @pytest.mark.parametrize("density", [0.01, 0.5])
@@ -146,6 +147,14 @@ def test_words_are_split_and_sorted_as_python_does(letters):
     assert sorted_words(strings).to_python() == [" ".join(sorted(each.split())) for each in texts]
     sets = ["".join(f"{word} " for word in sorted(set(each.split()))) for each in texts]
     assert word_sets(strings).to_python() == sets
+
+
+def test_the_screen_is_built_once_scans_would_have_paid_for_it():
+    names = towns()[0]
+    model = Neighbors("levenshtein", n_jobs=1).fit(names)
+    shares = [share_scored(model, [name]) for name in names[:4]]
+    assert shares[0] == 1
+    assert shares[-1] < 0.1
 
 
 def spelt(metric, query, row):

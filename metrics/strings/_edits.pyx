@@ -13,6 +13,7 @@ cpdef enum Count:
     DAMERAU
     INDELS  # The letters of both strings that are outside a longest common subsequence.
     LONGER_INDELS  # Those of the longer string.
+    AFTER_PREFIX  # The letters of the longer string after the prefix that both share.
 
 # Each row's count is its sum plus the offset.
 cdef struct Counts:
@@ -131,11 +132,24 @@ cdef class EditScreen(Screen):
             list_steps(self, tile, query, most, <SwapStep*>scratch)
         elif self.count == DAMERAU:
             list_steps(self, tile, query, most, <FarSwapStep*>scratch)
+        elif self.count == AFTER_PREFIX:
+            self.list_after_prefix(tile, query, scratch)
+            n_terms, counts.offset = n, max(m - n, 0)
         else:
             self.list_indels(tile, query, most, scratch)
             n_terms, counts.offset = m + n, 0
         counts.n_planes = planes_for(n_terms)
         count_up(counts.sums, counts.n_planes, scratch, n_terms)
+
+    cdef inline void list_after_prefix(
+        self, const Tile* tile, const Query* query, u64v* terms
+    ) noexcept nogil:
+        cdef u64v sharing = all_if(True)
+        cdef Py_ssize_t i
+        for i in range(tile.longest):
+            if i < query.length:
+                sharing = sharing & self.matches(tile, query.codes[i], i, i + 1, terms)[i]
+            terms[i] = ~sharing if i < query.length else tile.lines[i]
 
     cdef inline void list_indels(
         self, const Tile* tile, const Query* query, Py_ssize_t most, u64v* terms

@@ -4,22 +4,16 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from knnkit._core import Index, Scorer
+from knnkit._core import Index
 from knnkit.metric import Metric
 from knnkit.metrics.strings.explain import spell_opcodes
+from knnkit.metrics.strings.screening import OnDemand, Screening, filler
 from knnkit.records import Strings
 from knnkit.records.cells import show
 
 Processor = Callable[[str], str]
-
-# What it takes to repay the building of a screen.
-FEWEST_PASSES = 2
-FEWEST_PAIRS = 1000
-
-FEW_ROWS = 200  # These leave most of a tile empty.
 
 
 class StringMetric(Metric):
@@ -58,8 +52,14 @@ class StringMetric(Metric):
         return Strings.read(texts)
 
     def index(self, rows: Strings, algorithm: str) -> Index:
-        screen = None if algorithm == "brute" else self.screen(rows)
-        return screen or self._scan(rows)
+        scan, screening = self._scan(rows), self._screening()
+        if algorithm == "brute" or not screening:
+            return scan
+        return OnDemand(screening, rows, scan, algorithm == "tree")
+
+    def filler(self, rows: Strings, n_queries: int) -> Index | None:
+        screening = self._exact_screening()
+        return filler(self, screening, rows, n_queries) if screening else None
 
     def _scan(self, rows: Any) -> Index:
         length = len(rows.letters) / len(rows)
@@ -69,20 +69,13 @@ class StringMetric(Metric):
         """The scorer's nanoseconds for each pair of letters."""
         return 1 / 32
 
-    def screen(self, rows: Strings) -> Index | None:
-        """An index that rules most rows out by a lower bound, if the options allow one."""
+    def _screening(self) -> Screening | None:
+        """How to build an index that rules most rows out, if the options allow one."""
         return None
 
-    def filler(self, rows: Strings, n_queries: int) -> Index | None:
-        fewer, more = sorted((n_queries, len(rows)))
-        if fewer < FEWEST_PASSES or fewer * more < FEWEST_PAIRS or not self._screens_exactly():
-            return None
-        is_tall = len(rows) < min(n_queries / 2, FEW_ROWS)
-        return _Transposed(self, rows) if is_tall else self.screen(rows)
-
-    def _screens_exactly(self) -> bool:
-        """Whether the screen's bounds are the scorer's distances, bit for bit."""
-        return False
+    def _exact_screening(self) -> Screening | None:
+        """The same, if its bounds are the scorer's distances bit for bit."""
+        return self._screening()
 
     def span(self, rows: Strings) -> float:
         return 1
@@ -103,20 +96,6 @@ class StringMetric(Metric):
                 f"{show(result)}. Return a string."
             )
         return result
-
-
-class _Transposed(Index):
-    """Fills a matrix of few columns from a screen of the queries. Exact screens are symmetric."""
-
-    def __init__(self, metric: StringMetric, rows: Strings) -> None:
-        super().__init__(len(rows), 30 + len(rows.letters) / 4)
-        self._metric, self._rows = metric, rows
-
-    def fill(self, queries: Strings, scorer: Scorer, matrix: np.ndarray) -> None:
-        screen, columns = self._metric.screen(queries), np.empty(matrix.shape[::-1])
-        assert screen is not None
-        screen.fill(self._rows, self._metric.scorer(self._rows, queries), columns)
-        matrix[:] = columns.T
 
 
 def _without_accents(text: str) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from rapidfuzz import fuzz
-from rapidfuzz.distance import Hamming, LCSseq
+from rapidfuzz.distance import Hamming, LCSseq, Postfix, Prefix
 
 from knnkit._core import Collector, Index, Scorer
-from knnkit.metrics.strings.edits import edit_screen
+from knnkit.metrics.strings.edits import Indel, edit_screen
+from knnkit.metrics.strings.screening import Screening
 from knnkit.metrics.strings.tokens import sorted_words, word_screen, word_sets
 from knnkit.records import Strings
 
@@ -110,6 +111,45 @@ class WeightedRatio(TokenRatio):
         return np.minimum(by_the_rest, by_a_word.take(case))
 
 
+class Backwards(Index):
+    """Screens the strings read from their ends."""
+
+    def __init__(self, screen: Screening, rows: Strings) -> None:
+        self._screen = screen(_reversed(rows))
+        super().__init__(len(rows), self._screen.cost)
+
+    def search(self, queries: Strings, *arguments: Any) -> None:
+        self._screen.search(_reversed(queries), *arguments)
+
+    def bound_all(self, queries: Strings, matrix: np.ndarray) -> bool:
+        return bool(self._screen.bound_all(_reversed(queries), matrix))
+
+    def fill(self, queries: Strings, scorer: Scorer, matrix: np.ndarray) -> None:
+        self._screen.fill(_reversed(queries), scorer, matrix)
+
+
+class QuickRatio(Index):
+    """Fills in normalised indel distances as percentages round them. Nothing is like ""."""
+
+    def __init__(self, rows: Strings) -> None:
+        self._rows, self._screen = rows, edit_screen(rows, "INDELS", normalize=True)
+        super().__init__(len(rows), self._screen.cost + len(rows))
+
+    def fill(self, queries: Strings, scorer: Scorer, matrix: np.ndarray) -> None:
+        self._screen.fill(queries, Indel(normalize=True).scorer(queries, self._rows), matrix)
+        step = 1 + TABLE_BUDGET // 8 // self.n_rows
+        for start in range(0, len(matrix), step):
+            lines = matrix[start : start + step]
+            np.subtract(1, (1 - lines) * 100 / 100, out=lines)
+        matrix[queries.lengths == 0] = 1
+
+
+def _reversed(strings: Strings) -> Strings:
+    offsets = strings.offsets
+    places = (offsets[:-1] + offsets[1:] - 1).repeat(strings.lengths) - np.arange(offsets[-1])
+    return Strings(strings.letters[places], offsets)
+
+
 def _distances(most_similar: np.ndarray) -> np.ndarray:
     return np.maximum(1 - most_similar - np.float32(MARGIN) * (most_similar > 0), 0)
 
@@ -130,17 +170,22 @@ def _partial_ratio(shorter: np.ndarray, common: np.ndarray) -> np.ndarray:
     return _ratio(shorter, common, common)
 
 
-def _by_edits(family: Any, count: str) -> dict[Any, Callable[[Strings], Index]]:
+def _by_edits(family: Any, count: str) -> dict[Any, Screening]:
     screen = partial(edit_screen, count=count)
-    return {
+    screens: dict[Any, Screening] = {
         family.distance: screen,
         family.normalized_distance: partial(screen, normalize=True),
         family.normalized_similarity: partial(screen, normalize=True, dearest=LOOSE),
     }
+    if family is Postfix:
+        return {scorer: partial(Backwards, each) for scorer, each in screens.items()}
+    return screens
 
 
-SCREENS: dict[Any, Callable[[Strings], Index]] = {
+SCREENS: dict[Any, Screening] = {
     **_by_edits(LCSseq, "LONGER_INDELS"),
+    **_by_edits(Prefix, "AFTER_PREFIX"),
+    **_by_edits(Postfix, "AFTER_PREFIX"),
     **_by_edits(Hamming, "LEVENSHTEIN"),  # Its differences are edits.
     fuzz.QRatio: partial(edit_screen, count="INDELS", normalize=True, dearest=LOOSE),
     fuzz.partial_ratio: PartialRatio,
@@ -148,4 +193,9 @@ SCREENS: dict[Any, Callable[[Strings], Index]] = {
     fuzz.token_ratio: TokenRatio,
     fuzz.WRatio: WeightedRatio,
 }
-EXACTLY_SCREENED = {LCSseq.distance, LCSseq.normalized_distance}
+# The screens whose `fill` gives the scorer's distances.
+EXACT_SCREENS: dict[Any, Screening] = {
+    scorer: SCREENS[scorer]
+    for family in (LCSseq, Prefix, Postfix)
+    for scorer in (family.distance, family.normalized_distance)
+} | {fuzz.QRatio: QuickRatio}

@@ -11,6 +11,7 @@ from knnkit.metric import Metric, is_number
 from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer
 from knnkit.metrics.strings.base import Processor, StringMetric
 from knnkit.metrics.strings.explain import spell_cheapest, spell_opcodes
+from knnkit.metrics.strings.screening import Screening
 from knnkit.records import Strings
 from knnkit.registry import register_metric
 from knnkit.simd import kernel
@@ -55,24 +56,27 @@ class EditMetric(StringMetric):
         function = self.family.normalized_distance if self.normalize else self.family.distance
         return RapidFuzzScorer(function, self._costs(), queries, rows)
 
-    def screen(self, rows: Strings) -> Index | None:
+    def _screening(self) -> Screening | None:
         count, weights = self._counted()
         if not min(weights):
             return None
-        return edit_screen(rows, count, self.normalize, min(weights), max(weights))
+        return lambda rows: edit_screen(rows, count, self.normalize, min(weights), max(weights))
 
-    def _screens_exactly(self) -> bool:
+    def _exact_screening(self) -> Screening | None:
+        return self._screening() if self._has_one_cost() else None
+
+    def _has_one_cost(self) -> bool:
         return len(set(self._counted()[1])) == 1
 
     def _cell_cost(self) -> float:
-        is_bit_parallel = self._screens_exactly() and self.count != "DAMERAU"
+        is_bit_parallel = self._has_one_cost() and self.count != "DAMERAU"
         return super()._cell_cost() if is_bit_parallel else 1.5
 
     def _spell(self, query: str, row: str) -> str:
         count, _ = self._counted()
         if count == "INDELS":
             return spell_opcodes(query, row, rapidfuzz.Indel, substitutes=False)
-        if count == "LEVENSHTEIN" and self._screens_exactly():
+        if count == "LEVENSHTEIN" and self._has_one_cost():
             return super()._spell(query, row)
         weights = self._costs().get("weights", (1, 1, 1))
         return spell_cheapest(query, row, weights, {"OSA": 1, "DAMERAU": inf}.get(count, 0))

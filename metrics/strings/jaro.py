@@ -1,11 +1,14 @@
 """Jaro and Jaro-Winkler."""
 
+from functools import partial
+
 from rapidfuzz import distance as rapidfuzz
 
-from knnkit._core import Index, Scorer
+from knnkit._core import Scorer
 from knnkit.metric import is_number
 from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer
 from knnkit.metrics.strings.base import Processor, StringMetric
+from knnkit.metrics.strings.screening import Screening
 from knnkit.records import Strings
 from knnkit.registry import register_metric
 from knnkit.simd import kernel
@@ -20,11 +23,8 @@ class Jaro(StringMetric):
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return RapidFuzzScorer(rapidfuzz.Jaro.distance, {}, queries, rows)
 
-    def screen(self, rows: Strings) -> Index:
-        return kernel(f"{__package__}._jaro").JaroScreen(rows, 0)
-
-    def _screens_exactly(self) -> bool:
-        return True
+    def _screening(self) -> Screening:
+        return partial(kernel(f"{__package__}._jaro").JaroScreen, prefix_weight=0)
 
 
 @register_metric("jaro_winkler")
@@ -53,10 +53,11 @@ class JaroWinkler(StringMetric):
         options = {"prefix_weight": float(self.prefix_weight)}
         return RapidFuzzScorer(rapidfuzz.JaroWinkler.distance, options, queries, rows)
 
-    def screen(self, rows: Strings) -> Index:
-        return kernel(f"{__package__}._jaro").JaroScreen(rows, self.prefix_weight)
+    def _screening(self) -> Screening:
+        return partial(kernel(f"{__package__}._jaro").JaroScreen, prefix_weight=self.prefix_weight)
 
-    def _screens_exactly(self) -> bool:
+    def _exact_screening(self) -> Screening | None:
         # A compiler may have fused RapidFuzz's multiplication and addition, which rounds this pair
         # otherwise.
-        return rapidfuzz.JaroWinkler.distance("barrows", "bars") == 0.19166666666666665
+        is_unfused = rapidfuzz.JaroWinkler.distance("barrows", "bars") == 0.19166666666666665
+        return self._screening() if is_unfused else None

@@ -13,7 +13,8 @@ from knnkit.kernel import Checked
 from knnkit.metric import Adapter, FunctionMetric, Metric
 from knnkit.metrics.strings._rapidfuzz import RapidFuzzScorer, as_distance
 from knnkit.metrics.strings.base import StringMetric
-from knnkit.metrics.strings.bounds import EXACTLY_SCREENED, SCREENS
+from knnkit.metrics.strings.bounds import EXACT_SCREENS, SCREENS
+from knnkit.metrics.strings.screening import Screening
 from knnkit.options import Options, keywords_of, options_of
 from knnkit.records import Strings
 from knnkit.registry import built_in
@@ -71,17 +72,18 @@ class RapidFuzzMetric(Adapter, StringMetric):
         return Checked(self, queries, rows, scorer)
 
     def index(self, rows: Strings, algorithm: str) -> Index:
-        screen = None if algorithm == "brute" else self.screen(rows)
-        return screen or Metric.index(self, rows, algorithm)
+        family = StringMetric if self._screening() else Metric  # Which prunes by declared promises.
+        return family.index(self, rows, algorithm)
 
-    def screen(self, rows: Strings) -> Index | None:
-        screens = (screen for scorer, screen in SCREENS.items() if scorer is self.function)
-        screen = None if self._own_options() else next(screens, None)
-        return screen(rows) if screen else None
+    def _screening(self) -> Screening | None:
+        return self._listed_in(SCREENS)
 
-    def _screens_exactly(self) -> bool:
-        is_listed = any(scorer is self.function for scorer in EXACTLY_SCREENED)
-        return is_listed and not self._own_options()
+    def _exact_screening(self) -> Screening | None:
+        return self._listed_in(EXACT_SCREENS)
+
+    def _listed_in(self, screens: dict[Any, Screening]) -> Screening | None:
+        listed = (screen for scorer, screen in screens.items() if scorer is self.function)
+        return None if self._own_options() else next(listed, None)
 
     def _own_options(self) -> dict[str, Any]:
         return {name: value for name, value in self.options.items() if name not in TEXT_OPTIONS}

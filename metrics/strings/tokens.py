@@ -10,6 +10,7 @@ from knnkit.metrics.strings._sorting import sort_words
 from knnkit.metrics.strings.base import StringMetric
 from knnkit.metrics.strings.edits import Indel
 from knnkit.metrics.strings.explain import spell_word_sets
+from knnkit.metrics.strings.screening import Screening
 from knnkit.records import Strings
 from knnkit.registry import register_metric
 from knnkit.simd import kernel
@@ -29,11 +30,8 @@ class TokenSort(StringMetric):
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return _ON_SORTED_WORDS.scorer(queries, rows)
 
-    def screen(self, rows: Strings) -> Index | None:
-        return _ON_SORTED_WORDS.screen(rows)
-
-    def _screens_exactly(self) -> bool:
-        return True
+    def _screening(self) -> Screening | None:
+        return _ON_SORTED_WORDS._screening()
 
     def _spell(self, query: str, row: str) -> str:
         return _ON_SORTED_WORDS._spell(query, row)
@@ -52,11 +50,11 @@ class TokenSet(StringMetric):
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return RapidFuzzScorer(fuzz.token_set_ratio, {}, queries, rows)
 
-    def screen(self, rows: Strings) -> Index:
-        return word_screen(rows)
+    def _screening(self) -> Screening:
+        return word_screen
 
-    def _screens_exactly(self) -> bool:
-        return True
+    def _cell_cost(self) -> float:
+        return 0.5  # Most of it goes on splitting both strings again.
 
     def _spell(self, query: str, row: str) -> str:
         return spell_word_sets(query, row)
