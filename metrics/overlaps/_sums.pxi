@@ -25,7 +25,7 @@ cdef Py_ssize_t best_team(const u64v* tile, Py_ssize_t n_lines, Py_ssize_t n_row
     cdef double absent, all_absent
     cdef Py_ssize_t best = 1, size, line
     for size in range(1, MOST_MEMBERS + 1):
-        added[size] = STEP_COST << size
+        added[size] = STEP_COST * ((1 << size) - 0.5)
     for line in range(n_lines):
         absent, all_absent = 1 - <double>count_rows(tile[line]) / n_rows, 1
         for size in range(1, MOST_MEMBERS + 1):

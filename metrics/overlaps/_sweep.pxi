@@ -65,7 +65,7 @@ cdef class Sweep(Planner):
         return 0
 
     cdef inline int search_tile(self, Team* team, Py_ssize_t tile) except -1 nogil:
-        cdef Py_ssize_t n_members = team.plan.n_members, n_planes = team.plan.n_planes, i = 0
+        cdef Py_ssize_t n_members = team.plan.n_members, n_planes = team.plan.n_planes, i = 0, first
         cdef Totals totals = Totals(self.totals, n_planes, tile)
         cdef Member* member
         cdef u64v chosen
@@ -73,16 +73,31 @@ cdef class Sweep(Planner):
             i += 1
             if i == n_members:
                 return 0
+        if self.listed and not self.lists_may_reach(team.members, tile):
+            return 0
         add_tile(self.totals, self.index.bitmaps_of(tile), &team.plan)
         if self.n_listed_planes:
             self.add_listed(totals)
-        for i in range(i, n_members):
+        first = i
+        for i in range(first, n_members):
             member, totals.planes = &team.members[i], self.totals + i * max(n_planes, LOW_PLANES)
-            if self.may_have(member, tile):
+            if i == first or self.may_have(member, tile):
                 chosen = self.reaching(member, member.need, totals)
                 if u64v_any(chosen):
                     self.offer_best(member, totals, chosen)
         return 0
+
+    cdef inline bint lists_may_reach(self, const Member* member, Py_ssize_t tile) noexcept nogil:
+        """Whether any row has a high enough bit in its listed total, given all the bitmaps."""
+        cdef double short_by = self.least_in(member.need, tile) - self.picked_weight
+        cdef Py_ssize_t n_tiles = self.index.n_tiles, plane = self.n_listed_planes - 1
+        cdef u64v any_high = all_if(False)
+        if short_by < 0:
+            return True
+        while plane >= 0 and 2LL << plane > <Py_ssize_t>short_by + 1:
+            any_high |= (<u64v*>self.listed)[plane * n_tiles + tile]
+            plane -= 1
+        return u64v_any(any_high)
 
     cdef inline void add_listed(self, Totals totals) noexcept nogil:
         cdef Py_ssize_t n_listed = self.n_listed_planes, n_tiles = self.index.n_tiles, plane
@@ -100,8 +115,10 @@ cdef class Sweep(Planner):
         if (limit.distance != member.limit) | (is_strict != member.is_strict):
             member.limit, member.is_strict = limit.distance, is_strict
             member.need = self.index.need(member.mass, limit.distance, is_strict)
-        cdef double least = member.need.slope * tile.least_key + member.need.base
-        return max(least, member.need.floor) < min(member.largest_total, tile.most_mass)
+        return self.least_in(member.need, number) < min(member.largest_total, tile.most_mass)
+
+    cdef inline double least_in(self, Need need, Py_ssize_t tile) noexcept nogil:
+        return max(need.slope * self.index.tiles[tile].least_key + need.base, need.floor)
 
     cdef inline u64v reaching(self, const Member* member, Need need, Totals totals) noexcept nogil:
         """The rows that meet the need of the lightest row in their word."""

@@ -34,6 +34,7 @@ cdef class Planner:
     cdef uint8_t* keys
     cdef uint64_t* listed  # The totals of the items that have lists, for every row.
     cdef Py_ssize_t n_listed_planes
+    cdef Py_ssize_t picked_weight  # The most that the bitmaps can add to those.
 
     def __init__(self, OverlapIndex index, queries):
         self.index, self.n_queries = index, len(queries)
@@ -108,7 +109,7 @@ cdef class Planner:
         cdef Py_ssize_t top_bit = self.index.weight_bits - 1
         cdef const Py_ssize_t* span
         cdef int32_t code, weight, line
-        self.n_listed_planes = 0
+        self.n_listed_planes = self.picked_weight = 0
         for code in self.codes[self.starts[query]:self.starts[query + 1]]:
             if code >= self.index.n_items:
                 continue
@@ -121,6 +122,8 @@ cdef class Planner:
                 while total >> self.n_listed_planes:
                     memset(self.listed + self.n_listed_planes * n_words, 0, 8 * n_words)
                     self.n_listed_planes += 1
+            else:
+                self.picked_weight += weight
             while weight:
                 if line < 0:
                     add_places(
