@@ -97,9 +97,8 @@ cdef class OverlapIndex(Index):
         self.survey_tiles(<double*>address(postings.masses))
         self.team_size = 1
         if not self.has_lists and not self.rounded:
-            self.team_size = best_team(
-                self.bitmaps_of((self.n_tiles - 1) // 2), self.n_lines, min(n_rows, TILE_ROWS)
-            )
+            middle = self.bitmaps_of((self.n_tiles - 1) // 2)
+            self.team_size = best_team(middle, self.n_lines, min(n_rows, TILE_ROWS), self.n_tiles)
 
     cdef void survey_tiles(self, const double* masses) noexcept:
         cdef Py_ssize_t number, word, place
@@ -206,7 +205,8 @@ cdef class DifferenceIndex(OverlapIndex):
 
     cdef Need need(self, double mass, double limit, bint is_strict) noexcept nogil:
         cdef double most = <Py_ssize_t>min(limit * self.divisor + 0.5, 1ULL << 40)
-        most -= most / self.divisor >= limit if is_strict else most / self.divisor > limit
+        cdef double distance = most if self.divisor == 1 else most / self.divisor
+        most -= (distance > limit) | (is_strict & (distance == limit))
         cdef double floor = max(mass - most, 0) - 0.25
         if self.are_flags:
             return Need(0.5, (mass - most) / 2 - 0.25, floor)

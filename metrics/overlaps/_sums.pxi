@@ -10,7 +10,8 @@ cdef enum:
     MOST_STEPS = 1 << MOST_MEMBERS
     TOTAL_BITS = 48  # Holds 2 ** 31 weights of 17 bits.
     LOW_PLANES = 8  # These stay in registers.
-    STEP_COST = 13  # In bitmaps added.
+    STEP_COST = 13  # In bitmaps added,
+    PLAN_COST = 3  # as is this, for each of a lone query's lines, or for a team, each of them all.
 
 # A team has a step for each kind of bitmap; a lone query, for each bit of the weights from the top.
 cdef struct Plan:
@@ -19,7 +20,9 @@ cdef struct Plan:
     Py_ssize_t ends[MOST_STEPS]
 
 
-cdef Py_ssize_t best_team(const u64v* tile, Py_ssize_t n_lines, Py_ssize_t n_rows) noexcept nogil:
+cdef Py_ssize_t best_team(
+    const u64v* tile, Py_ssize_t n_lines, Py_ssize_t n_rows, Py_ssize_t n_tiles
+) noexcept nogil:
     """The team that adds the fewest bitmaps a member, if queries are like this tile's rows."""
     cdef double added[MOST_MEMBERS + 1]
     cdef double absent, all_absent
@@ -30,7 +33,7 @@ cdef Py_ssize_t best_team(const u64v* tile, Py_ssize_t n_lines, Py_ssize_t n_row
         absent, all_absent = 1 - <double>count_rows(tile[line]) / n_rows, 1
         for size in range(1, MOST_MEMBERS + 1):
             all_absent *= absent
-            added[size] += 1 - all_absent
+            added[size] += 1 - all_absent + PLAN_COST * (1 - all_absent * (size == 1)) / n_tiles
     for size in range(2, MOST_MEMBERS + 1):
         if added[size] / size < added[best] / best:
             best = size
