@@ -86,3 +86,7 @@ def test_tight_clusters_take_the_tree():
 def test_a_named_algorithm_is_obeyed():
     assert first_job_takes_tree(noise(500, 40), 1, algorithm="tree")
     assert not first_job_takes_tree(noise(30_000, 3), 3000, algorithm="brute")
+
+
+def test_a_tree_that_would_dwarf_the_rows_is_not_built():
+    assert not first_job_takes_tree(noise(12, 70_000), 1, algorithm="tree")

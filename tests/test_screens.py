@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from reference import share_scored
 
-from knnkit import Neighbors, pairwise
+from knnkit import Neighbors, distance, pairwise
 from knnkit.metrics.vectors.costs import Costs
 from knnkit.search import Wanted
 
@@ -129,6 +129,16 @@ def test_scaled_columns(metric, scale, always_screen):
     model = fitted(rows, metric, scale=scale)
     assert_nearest(model, queries, distances_of(model, queries), 5)
     assert share_scored(model, queries) < 0.05
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "braycurtis"])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(301, 5), (43, 37), (150, 600)])
+def test_a_matrix_in_blocks_has_the_bits_of_single_pairs(metric, n_rows, n_columns, simd_level):
+    rows, queries = split(noise(n_rows, n_columns).astype(np.float32))
+    rows[7], rows[8] = 0, queries[0]
+    matrix = pairwise(queries, rows, metric)
+    assert matrix[0].tolist() == [distance(queries[0], row, metric) for row in rows]
+    assert matrix[:, -1].tolist() == [distance(query, rows[-1], metric) for query in queries]
 
 
 @pytest.mark.parametrize("n_queries", [1, 5, N_QUERIES])

@@ -98,3 +98,8 @@ def test_few_rows_are_scored(metric, algorithm):
     rows = correlated(10_000, 5)
     model = Neighbors(metric, algorithm=algorithm).fit(rows[200:])
     assert reference.share_scored(model, rows[:200]) < 0.02
+
+
+def test_a_covariance_too_large_for_the_memory_is_refused():
+    with pytest.raises(ValueError, match="covariance of 1,000,000 columns"):
+        Neighbors("mahalanobis").fit(np.eye(2, 10**6))

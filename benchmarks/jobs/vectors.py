@@ -28,6 +28,7 @@ def jobs(folder: Path | None) -> Iterator[Job]:
     yield from some_columns()
     yield from many_columns()
     yield from awkward_numbers()
+    yield job("euclidean", "sparse-unrelated", unrelated, [SKLEARN], 2)
     iris = job("euclidean", "iris", partial(numbers, EXAMPLES, "iris", 45), CLASSIFIERS, 2)
     yield replace(iris, task=Task.CLASSIFY, loops=100)
     if folder is not None:
@@ -124,6 +125,13 @@ def embeddings() -> Data:
     rotation, _ = np.linalg.qr(random.standard_normal((384, 384), "f4"))
     spread = np.arange(1, 385, dtype="f4") ** -0.5
     return labelled(normalize((points * spread) @ rotation), 2_000)
+
+
+def unrelated() -> Data:
+    """Sparse unit vectors that seldom share a column, so that nearly all of them nearly tie."""
+    points = sparse.random_array((4_000, 15_000), density=3 / 15_000, format="csr", rng=seeded())
+    points = normalize(sparse.csr_matrix(points[np.diff(points.indptr) > 0]))
+    return Data(points[1_000:], points[:1_000], None)
 
 
 def spoilt(spoil: Callable[[np.ndarray, np.ndarray], None]) -> Data:

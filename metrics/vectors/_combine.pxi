@@ -13,29 +13,10 @@ from knnkit.simd.integers cimport lowest_bit
 
 import numpy as np
 
+from knnkit.simd import aligned_zeros
+
 include "_loads.pxi"
-
-# One type for each way of making a column's term, so that the one loop is compiled for each.
-cdef struct Absolute:
-    char unused
-
-cdef struct Largest:
-    char unused
-
-cdef struct Square:
-    char unused
-
-cdef struct OwnSquare:
-    char unused
-
-cdef struct Product:
-    char unused
-
-cdef struct AbsoluteSum:
-    char unused
-
-cdef struct Ratio:
-    char unused
+include "_terms.pxi"
 
 cdef struct Power:
     double p
@@ -51,7 +32,7 @@ ctypedef fused Term:
     Ratio
     Power
 
-# And one for each number of rows that go through it, which is its size.
+# A type for each number of rows that go through the loop, which is its size.
 cdef struct Alone:
     char rows[1]
 
@@ -72,6 +53,7 @@ cdef class VectorScorer(Scorer):
     cdef const double* query
     cdef const double* scales  # NULL if there are none.
     cdef const double* centres  # Present with the scales, where the origin matters.
+    cdef Py_ssize_t block_start  # The column of the matrix that `fill` is at.
     cdef double* zeros
     cdef double* scratch  # Room for three vectors.
 
@@ -92,21 +74,30 @@ cdef class VectorScorer(Scorer):
     def fill(self, matrix, Py_ssize_t first_row=0):
         """A block of rows stays in the first cache while queries from the second go past it."""
         cdef double* distances = <double*>address(matrix)
-        cdef Py_ssize_t n_queries = matrix.shape[0], n_rows = matrix.shape[1]
-        cdef Py_ssize_t height = 16 + (1 << 15) // self.n_columns, first, start, count, query, i
-        cdef Py_ssize_t width = min(8 + 384 // self.n_columns * 8, <Py_ssize_t>BLOCK_ROWS)
+        cdef Py_ssize_t n_queries = matrix.shape[0], n_rows = matrix.shape[1], n = self.n_columns
+        cdef Py_ssize_t width = min(max(384 // n, 1) * 8, <Py_ssize_t>BLOCK_ROWS), start, count
+        # With few columns, writing the matrix in order matters more.
+        cdef Py_ssize_t height = 16 + (1 << 15) // n if n >= 32 else 1 + n // 2, first, query, i
+        cdef const void* stored = self.rows
+        cdef bint widens = self.rows_are_float32 and n_queries >= 8 and 32 <= n <= 4096
+        room = aligned_zeros(width * n, np.float64) if widens else None
+        cdef double* widened = <double*>address(room)
         cdef row_t rows[BLOCK_ROWS]
-        if self.n_columns < 32:  # Writing the matrix in order matters more.
-            height = 1 + self.n_columns // 2
+        if widens:  # Once for a block is quicker than once for each pair.
+            self.rows, self.rows_are_float32 = widened, False
         with nogil:
             for first from 0 <= first < n_queries by height:
                 for start from 0 <= start < n_rows by width:
-                    count = min(n_rows - start, width)
+                    count, self.block_start = min(n_rows - start, width), start
                     for i in range(count):
-                        rows[i] = <row_t>(first_row + start + i)
+                        rows[i] = <row_t>(i if widens else first_row + start + i)
+                    for i in range(count * n * widens):
+                        widened[i] = (<const float*>stored)[(first_row + start) * n + i]
                     for query in range(first, min(first + height, n_queries)):
                         self.prepare(query)
                         self.score(rows, count, INFINITY, distances + query * n_rows + start)
+        if widens:
+            self.rows, self.rows_are_float32 = stored, True
 
 
 cdef inline void standardize(VectorScorer self, const real* vector, double* out) noexcept nogil:

@@ -130,12 +130,12 @@ cdef class Packer:
         self, const void* row, Py_ssize_t itemsize, double gain, double* point
     ) noexcept nogil:
         """The row's coordinates in the frame, and zeros up to the end of a vector."""
-        cdef Py_ssize_t j
-        for j from 0 <= j < self.n_columns by F64_LANES:
+        cdef Py_ssize_t n = self.n_columns, j
+        for j from 0 <= j < n by F64_LANES:
             if itemsize == 4:
-                f64v_store(point + j, in_frame(self, <const float*>row, j, gain))
+                f64v_store(point + j, in_frame(self, <const float*>row, j, n - j, gain))
             else:
-                f64v_store(point + j, in_frame(self, <const double*>row, j, gain))
+                f64v_store(point + j, in_frame(self, <const double*>row, j, n - j, gain))
 
     cdef void encode(self, f32v* columns, bint are_queries, float* words) noexcept nogil:
         """Write one vector of each slot."""
@@ -199,9 +199,11 @@ cdef inline double sum_of_powers(const real* row, Py_ssize_t n, double p) noexce
     return f64v_sum(running[0] + running[1] + (running[2] + running[3]))
 
 
-cdef inline f64v in_frame(Packer packer, const real* row, Py_ssize_t j, double gain) noexcept nogil:
-    """A vector of coordinates, from column j on."""
-    cdef f64v values = load(row + j, min(packer.n_columns - j, <Py_ssize_t>F64_LANES))
+cdef inline f64v in_frame(
+    Packer packer, const real* row, Py_ssize_t j, Py_ssize_t count, double gain
+) noexcept nogil:
+    """A vector of coordinates, of the `count` columns from j on, and then zeros."""
+    cdef f64v values = load(row + j, min(count, <Py_ssize_t>F64_LANES))
     values = values * f64v_splat(gain) - f64v_load(packer.half_origin + j)
     values = values * f64v_load(packer.double_factors + j)
     # Clamping moves no two points apart in any column, so no distance grows.
@@ -214,19 +216,27 @@ cdef inline void transpose(
     """A vector for each column in its turn, with a lane for each row's coordinate."""
     cdef f32v block[F32_LANES]
     cdef f32v shuffled[F32_LANES]
-    cdef f64v second = f64v_splat(0)
-    cdef Py_ssize_t n = packer.n_columns, start, i
+    cdef f64v first, second = f64v_splat(0)
+    cdef Py_ssize_t n = packer.n_columns, start, middle, i
     # The CPU's own prefetching does not foresee the rows that follow these.
     cdef const real* ahead = rows[F32_LANES - 1] + n
     for start from 0 <= start < n by F32_LANES:
-        for i in range(F32_LANES):
-            prefetch(ahead)
-            if sizeof(real) * F32_LANES > 64:
-                prefetch(ahead + F64_LANES)
-            ahead += F32_LANES
-            if start + F64_LANES < n:
-                second = in_frame(packer, rows[i], start + F64_LANES, gains[i])
-            block[i] = lanes_from_doubles(in_frame(packer, rows[i], start, gains[i]), second)
+        middle = start + F64_LANES
+        if start + F32_LANES <= n:
+            for i in range(F32_LANES):
+                prefetch(ahead)
+                if sizeof(real) * F32_LANES > 64:
+                    prefetch(ahead + F64_LANES)
+                ahead += F32_LANES
+                first = in_frame(packer, rows[i], start, F64_LANES, gains[i])
+                second = in_frame(packer, rows[i], middle, F64_LANES, gains[i])
+                block[i] = lanes_from_doubles(first, second)
+        else:
+            for i in range(F32_LANES):
+                first = in_frame(packer, rows[i], start, n - start, gains[i])
+                if middle < n:
+                    second = in_frame(packer, rows[i], middle, n - middle, gains[i])
+                block[i] = lanes_from_doubles(first, second)
         for _ in range(lowest_bit(F32_LANES)):
             for i in range(F32_LANES // 2):
                 f32v_interleave(shuffled + 2 * i, block[i], block[i + F32_LANES // 2])

@@ -21,18 +21,7 @@ cdef enum:
     MOST_SEEDS = 256
     SCORING_COST = 16  # Scoring a row takes as long as sweeping this many.
 
-# One type for each kind of term, so that the one loop is compiled for each.
-cdef struct Absolute:
-    char unused
-
-cdef struct Square:
-    char unused
-
-cdef struct Largest:
-    char unused
-
-cdef struct Product:
-    char unused
+include "_terms.pxi"
 
 ctypedef fused Term:
     Absolute

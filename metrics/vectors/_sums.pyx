@@ -10,6 +10,7 @@ import numpy as np
 
 cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
+    void prefetch "__builtin_prefetch"(const void* p) nogil
 
 UNIT_BITS = 1074  # Every float64 is a whole multiple of 2 ** -1074.
 
@@ -38,6 +39,8 @@ def exact_sums(values):
         count = min(n_columns - first, <Py_ssize_t>COLUMNS_AT_ONCE)
         with nogil:
             for row in range(n_rows):
+                place = min(row + 16, n_rows - 1) * n_columns + first + count - 1
+                prefetch(<const char*>data + place * (4 if is_float32 else 8))
                 for j in range(count):
                     place = row * n_columns + first + j
                     value = (<float*>data)[place] if is_float32 else (<double*>data)[place]

@@ -1,17 +1,6 @@
 # The register tile: a few queries against TILE_ROWS rows, from codes to the threshold test.
 
-# One type for each kind of screen, so that the one loop is compiled for each.
-cdef struct Absolute:
-    char unused
-
-cdef struct Largest:
-    char unused
-
-cdef struct Square:
-    char unused
-
-cdef struct Cube:
-    char unused
+include "_terms.pxi"
 
 cdef struct Power:
     char unused
@@ -23,7 +12,7 @@ ctypedef fused Term:
     Cube
     Power
 
-# And one for each height of tile. Its size is the number of queries.
+# A type for each height of tile. Its size is the number of queries.
 cdef struct Single:
     char queries[1]
 
@@ -42,7 +31,7 @@ cdef struct Probe:
     const float* floats
     float step  # Square: -2 times the query's STEP.
     float blur  # How far the rounding of the float columns may have moved a distance.
-    # The factor of a row's ERROR (Square) or MASS (Absolute). Power: the logarithm of the terms'.
+    # The factor of a row's ERROR (Square) or MASS (Absolute). Power: the terms' scale, as a log.
     float weight
     float limit  # A row whose value is above this is too far.
 

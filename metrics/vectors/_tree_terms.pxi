@@ -1,13 +1,6 @@
-# How a column's gap adds to a key. One type for each way, so that one walk is compiled for each.
+# How a column's gap adds to a key.
 
-cdef struct Absolute:
-    char unused
-
-cdef struct Largest:
-    char unused
-
-cdef struct Square:
-    char unused
+include "_terms.pxi"
 
 cdef struct Power:
     double p

@@ -18,6 +18,8 @@ FLOAT_TILES = (0.085, 0.032, 0.015, 0.015)
 SCORING = (0.16, 0.09, 0.065, 0.065)
 PACKING = (0.9, 0.46, 0.32, 0.32)
 READING = 0.013  # A byte of tile from the last cache.
+FETCHING = 0.05  # A stored value from memory, where there are more than CACHED_VALUES.
+CACHED_VALUES = 1 << 20
 
 SURVEY = 55_000
 SURVEYED_COLUMN = 400
@@ -39,9 +41,11 @@ class Costs:
         self.n_sampled = min(n_rows // 16, 4096)
         self.uses_bytes = p in BYTE_TILES
         self.score = 1.7 * min(effort, 6) + n_columns * SCORING[level] * effort
+        self.fetch = n_columns * FETCHING if n_rows * n_columns > CACHED_VALUES else 0
         self.survivor = SURVIVOR + 2.5 * self.score  # Its row is seldom in the cache.
         self.straggler = 5 + 1.5 * self.score  # One of many, which the collector turns down.
-        self.pack_row = 5 + n_columns * PACKING[level] + (self.score if is_placed else 0)
+        self.place_row = self.score * is_placed
+        self.pack_row = 5 + n_columns * PACKING[level] + self.place_row
         self.read_row = (12 + n_columns) * READING
         self.float_pair = (4 + n_columns) * FLOAT_TILES[level] * (1 if p in (1, 2, 3, inf) else 7)
         self.pair = (20 + n_columns) * BYTE_TILES[p][level] if self.uses_bytes else self.float_pair
@@ -51,7 +55,8 @@ class Costs:
     def plain(self, n_queries: int, k: int | None) -> float:
         """Scoring every row."""
         k = k or 1
-        return n_queries * (self.n_rows * self.score + 25 * k * (1 + log(self.n_rows / k)))
+        query = self.n_rows * self.score + 25 * k * (1 + log(self.n_rows / k))
+        return self.n_rows * self.fetch + n_queries * query
 
     def screened(self, n_queries: int, k: int | None) -> float:
         """Screening, once the rows are packed."""

@@ -39,7 +39,7 @@ class Routes(Index):
         self._scan = Scan(metric, rows)
         super().__init__(len(rows), self._scan.cost)
         self._costs = TreeCosts(geometry.p, *rows.values.shape)
-        self._building = self._costs.building(len(rows))
+        self._building = self._costs.building(len(rows)) + self._scan.placing
         self._tree: Tree | None = None
         self._n_asked = 0  # Queries, with those of the current job.
         self._scanned = 0.0  # What scanning has cost, or would have, with the current job.

@@ -29,6 +29,7 @@ class Scan(Index):
         self._geometry, self._values = geometry if can_screen else None, rows.values
         self._screen: Screen | None = None
         self._metric = metric
+        self.placing = self._costs.place_row * len(rows)  # The time to turn the rows into points.
         self._foreseen: float | None = None  # A screen's surplus, from a trial on a sample.
         self._unpaid = self._costs.packing  # Less what a screen would have saved so far.
         super().__init__(len(rows), self._costs.plain(1, 1))

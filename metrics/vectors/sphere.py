@@ -28,6 +28,7 @@ class Haversine(VectorMetric):
     """
 
     scale = None
+    triangle_inequality = True
 
     def __init__(self, *, degrees: bool = False, radius: float = 1) -> None:
         self.degrees, self.radius = degrees, radius

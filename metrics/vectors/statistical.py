@@ -38,6 +38,7 @@ class Mahalanobis(DenseMetric):
     `scale` changes nothing, since the columns are standardised anyway.
     """
 
+    triangle_inequality = True
     centres_: np.ndarray
     scales_: np.ndarray
     whitening_: np.ndarray
@@ -103,7 +104,7 @@ class RatioMetric(DenseMetric):
 class Canberra(RatioMetric):
     """The sum of |a - b| / (|a| + |b|). A column where both are zero adds nothing."""
 
-    by_column = True
+    by_column = triangle_inequality = True
 
     def span(self, rows: Vectors) -> float:
         return rows.n_columns

@@ -19,6 +19,7 @@ SEARCH = "knnkit.metrics.vectors._tree_search"
 CELL_ROWS = 4096  # A cell's rows stay in the cache while it is built, and while it is searched.
 SAMPLES_PER_CELL = 32
 TASKS_PER_THREAD = 4
+BLOCK_VALUES = 1 << 16  # Placed at a time.
 BATCH_QUERIES = 1 << 15  # Enough that many fall in the same cell.
 
 
@@ -28,7 +29,7 @@ class Tree:
     def __init__(self, geometry: Geometry, values: np.ndarray, n_threads: int) -> None:
         self.geometry, self.values = geometry, values
         self._build, self._search = kernel(BUILD), kernel(SEARCH)
-        points = geometry.place(values)
+        points = _placed(geometry, values, n_threads)
         n_rows, n_columns = points.shape
         self.weights = _weights(geometry.scales, n_columns)
         depth = (n_rows // CELL_ROWS).bit_length()
@@ -102,6 +103,19 @@ class TreeSearch(Index):
         self, queries: Vectors, scorer: Scorer, collector: Collector, part: int, n_parts: int
     ) -> None:
         self._tree.search(queries, self._k, scorer, collector)
+
+
+def _placed(geometry: Geometry, values: np.ndarray, n_threads: int) -> np.ndarray:
+    if n_threads == 1 or geometry.place is np.asarray:
+        return geometry.place(values)
+    points = np.empty((len(values), geometry.place(values[:1]).shape[1]))
+
+    def place(share: tuple[int, int]) -> None:
+        points[slice(*share)] = geometry.place(values[slice(*share)])
+
+    n_blocks = min(1 + points.size // BLOCK_VALUES, len(values))
+    threads.run(place, _shares(len(values), n_blocks), n_threads)
+    return points
 
 
 def _weights(scales: np.ndarray | None, n_columns: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from math import inf, log, log2
 from typing import NamedTuple
 
 from knnkit import simd
+from knnkit.metrics.vectors.costs import CACHED_VALUES
 
 # For one column of a node or a leaf, at each SIMD level: baseline, avx2, avx512, avx512vnni.
 VISITING = (11.0, 4.8, 2.8, 2.8)
@@ -11,7 +12,6 @@ BUILDING = (2.0, 1.6, 1.5, 1.5)  # For one value.
 
 SETTING_UP = 60_000
 BATCH = 5_000
-CACHED_VALUES = 1 << 20
 ROWS_IN_LEAF = 45
 
 
