@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 from rapidfuzz import process
 from rapidfuzz.distance import JaroWinkler, Levenshtein
+from sklearn.preprocessing import MultiLabelBinarizer
 
-from data import EXAMPLES, Data, hold_out, read
+from data import EXAMPLES, Data, hold_out, read, seeded
 from job import Job, Peer, Search
 
 NAMES = ["given_name", "surname", "address_1", "address_2", "suburb"]
 CODES = ["street_number", "postcode", "state", "date_of_birth", "soc_sec_id"]
 PERSON = dict.fromkeys(NAMES, "jaro_winkler") | dict.fromkeys(CODES, "levenshtein")
 SCORERS = {"jaro_winkler": JaroWinkler.distance, "levenshtein": Levenshtein.normalized_distance}
+N_TAGS = 2_000
 
 Matrix = Callable[[Any], np.ndarray]
 
@@ -32,6 +34,7 @@ def jobs(folder: Path | None) -> Iterator[Job]:
     for k in (1, 5):
         name = f"mixed/fields/febrl-k{k}"
         yield Job(name, PERSON, partial(people, folder), [CDIST], cdist_reference, 2, k)
+    yield Job("mixed/auto/tags-synthetic", "auto", tagged, [SPARSE], tags_reference, 2)
 
 
 # Data
@@ -47,6 +50,14 @@ def people(folder: Path) -> Data:
     """Corrupted copies of 5,000 records, to be linked to their originals."""
     originals, copies = (as_text(folder, name) for name in ("febrl4a", "febrl4b"))
     return Data(originals[list(PERSON)], copies[list(PERSON)], originals["entity"].to_numpy())
+
+
+def tagged() -> Data:
+    """A set of tags, a category and a number."""
+    random, size = seeded(), 21_000
+    tags = (random.zipf(1.2, (size, 8)) % N_TAGS).tolist()
+    columns = {"kind": random.choice(list("abcde"), size), "amount": random.normal(size=size)}
+    return hold_out(pd.DataFrame({"tags": list(map(set, tags)), **columns}), 1_000)
 
 
 def as_text(folder: Path, name: str) -> pd.DataFrame:
@@ -139,6 +150,30 @@ def cdist_reference(job: Job, rows: pd.DataFrame, queries: pd.DataFrame) -> np.n
     return cdist_sums(rows, np.float64, 1, queries) / len(PERSON)
 
 
+def tag_sums(rows: pd.DataFrame, dtype: type) -> Matrix:
+    binarizer = MultiLabelBinarizer(classes=range(N_TAGS), sparse_output=True)
+    stored = binarizer.fit_transform(rows["tags"]).astype(dtype).T.tocsr()
+    sizes, gower = np.asarray(stored.sum(axis=0)), NumpyGower(rows[["kind", "amount"]], dtype)
+
+    def sums(queries: pd.DataFrame) -> np.ndarray:
+        asked = binarizer.transform(queries["tags"]).astype(dtype)
+        shared = (asked @ stored).toarray()
+        either = np.asarray(asked.sum(axis=1)) + sizes - shared
+        total: np.ndarray = gower.sums(gower.encode(queries)) + (either - shared) / either
+        return total
+
+    return sums
+
+
+def sparse_product(job: Job, data: Data, threads: int) -> Search:
+    return in_blocks(tag_sums(data.rows, np.float32), job.k, 50, threads)
+
+
+def tags_reference(job: Job, rows: pd.DataFrame, queries: pd.DataFrame) -> np.ndarray:
+    return tag_sums(rows, np.float64)(queries) / rows.shape[1]
+
+
+SPARSE = Peer("SciPy sparse product + NumPy", "scipy", sparse_product)
 GOWER = Peer("gower", "gower", gower_package)
 NUMPY = Peer("blocked NumPy", "numpy", blocked_numpy)
 CDIST = Peer("sum of RapidFuzz cdist", "rapidfuzz", summed_cdist)

@@ -71,8 +71,13 @@ def jobs(folder: Path | None) -> Iterator[Job]:
     names, sentences = (partial(texts, folder, name, 300) for name in ("surnames", "banking77"))
     for metric in ("damerau_levenshtein", "osa", "indel"):
         yield job(metric, "names", names, [TOPK], target=2)
-    yield job("token_sort", "sentences-banking", sentences, [TOPK], target=2)
-    yield job("token_set", "sentences-banking", sentences, [TOPK], target=1)
+    for metric in ("token_sort", "token_set"):
+        yield job(metric, "sentences-banking", sentences, [TOPK], target=2)
+    for scorer in (fuzz.WRatio, fuzz.partial_ratio):
+        named = job(
+            scorer.__name__, "places", partial(texts, folder, "world_cities", 50), [TOPK], 2
+        )
+        yield replace(named, metric=scorer)
 
 
 def job(
@@ -110,12 +115,17 @@ def places_in(script: str, folder: Path) -> Data:
 
 
 def matcher(job: Job, data: Data, threads: int) -> Search:
-    index = process.Matcher(data.rows, PEER_SCORERS[job.metric])
+    index = process.Matcher(data.rows, PEER_SCORERS.get(job.metric, job.metric))
     return lambda queries: index.topk(queries, job.k, workers=threads).indices
 
 
 def extract(job: Job, data: Data, threads: int) -> Search:
-    best = partial(process.extract, scorer=PEER_SCORERS[job.metric], limit=job.k, workers=threads)
+    best = partial(
+        process.extract,
+        scorer=PEER_SCORERS.get(job.metric, job.metric),
+        limit=job.k,
+        workers=threads,
+    )
     return lambda queries: [[row for _, _, row in best(query, data.rows)] for query in queries]
 
 
@@ -125,5 +135,6 @@ EXTRACT = Peer("RapidFuzz extract", "rapidfuzz", extract)
 
 def reference(job: Job, rows: list[str], queries: list[str]) -> np.ndarray:
     """RapidFuzz defines these metrics. Here it scores every pair, with no cutoff or bound."""
-    scores = process.cdist(queries, rows, scorer=SCORERS[job.metric], dtype=np.float64)
-    return 1 - scores / 100 if job.metric.startswith("token") else scores
+    scorer = SCORERS.get(job.metric, job.metric)
+    scores = process.cdist(queries, rows, scorer=scorer, dtype=np.float64)
+    return 1 - scores / 100 if "ratio" in scorer.__name__.lower() else scores
