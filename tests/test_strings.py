@@ -11,7 +11,7 @@ from reference import share_scored
 from samples import towns, words
 
 from knnkit import Neighbors, distance, pairwise
-from knnkit.metrics.strings.bounds import SCREENS
+from knnkit.metrics.strings.bounds import EXACT_SCREENS, SCREENS
 from knnkit.metrics.strings.tokens import sorted_words, word_sets
 from knnkit.records import Strings
 from knnkit.registry import make_metric
@@ -33,13 +33,11 @@ EXACTLY_SCREENED = [
     Postfix.distance,
     fuzz.QRatio,
 ]
-SCREENED = [
-    *EXACTLY_SCREENED,
+BOUNDED = [
     "levenshtein(normalize=True, weights=(3, 1, 2))",
     "levenshtein(normalize=True, weights=(3, 1, 4))",
-    fuzz.WRatio,
 ]
-METRICS = [*SCREENED, "hamming", "hamming(normalize=True)"]
+METRICS = [*EXACTLY_SCREENED, *BOUNDED, fuzz.WRatio, "hamming", "hamming(normalize=True)"]
 HAN = "".join(map(chr, range(0x4E00, 0x4E00 + 300)))
 # The letters, and the longest and shortest string.
 SHAPES = {
@@ -113,7 +111,9 @@ def test_few_rows_are_scored(metric, shape, simd_level):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("name", list(dict.fromkeys([*SCREENED, *SCREENS])))
+@pytest.mark.parametrize(
+    "name", [*BOUNDED, "osa", *(each for each in SCREENS if each not in EXACT_SCREENS)]
+)
 def test_bounds_on_every_pair_are_valid(name, shape, simd_level):
     rng = np.random.default_rng(4)
     rows = words(rng, 150 if SHAPES[shape][1] < 100 else 40, *SHAPES[shape])
@@ -147,6 +147,19 @@ def test_words_are_split_and_sorted_as_python_does(letters):
     assert sorted_words(strings).to_python() == [" ".join(sorted(each.split())) for each in texts]
     sets = ["".join(f"{word} " for word in sorted(set(each.split()))) for each in texts]
     assert word_sets(strings).to_python() == sets
+
+
+@pytest.mark.parametrize(
+    "metric",
+    ["damerau_levenshtein", "token_set", fuzz.partial_ratio, fuzz.WRatio, Postfix.distance],
+)
+def test_few_names_of_several_words_are_scored(metric):
+    rng, parts = np.random.default_rng(8), np.array(towns()[0][:900])
+    names = [" ".join(rng.choice(parts, rng.integers(1, 4))) for _ in range(1500)]
+    model = Neighbors(metric).fit(names[20:])
+    assert share_scored(model, names[:20]) < 0.1
+    found = model.kneighbors(names[:20])
+    assert_array_equal(found, model.set_params(algorithm="brute").kneighbors(names[:20]))
 
 
 def test_the_screen_is_built_once_scans_would_have_paid_for_it():

@@ -4,7 +4,7 @@ cimport cython
 
 from knnkit.simd.slices cimport at_most, count_up, planes_for, sum_at, take_least, unpack
 
-include "_tiles.pxi"
+include "_screen.pxi"
 include "_table.pxi"
 
 cpdef enum Count:

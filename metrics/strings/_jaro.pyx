@@ -11,7 +11,7 @@ from knnkit.simd.floats cimport f64v, f64v_max, f64v_min, f64v_splat, f64v_store
 from knnkit.simd.integers cimport u64v_unless_both
 from knnkit.simd.slices cimport add_one, count_up, planes_for, take_least, unpack
 
-include "_tiles.pxi"
+include "_screen.pxi"
 
 cdef enum:
     LONGEST_PREFIX = 4

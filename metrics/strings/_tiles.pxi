@@ -1,37 +1,16 @@
-# Stored strings as tiles of bitmaps, and the order in which a batch of queries visits them.
+# Stored strings as tiles of bitmaps.
 #
 # Rows are sorted by length and first letters, and a tile holds a vector's worth of them, one row
 # to a bit. A line is one bitmap for each position. A tile has a line for "has a letter here", one
 # for each common letter, and one for each bit of the letters' codes, from which the line of a
 # rare letter is worked out when a query needs it.
 
-from cython cimport floating
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
 
-from knnkit._core cimport Collector, Hit, Index, Scorer, address, bound, row_t
-from knnkit._rising cimport list_if_wanted, offer_rising
+from knnkit._core cimport Index, address, row_t
 from knnkit.records._letters cimport Packed, Text, letter_at, packed, text_at
-from knnkit.simd.floats cimport (
-    F32_LANES,
-    F64_LANES,
-    f32v,
-    f32v_not_above_bits,
-    f32v_splat,
-    f64v_load,
-)
-from knnkit.simd.integers cimport u64v, u64v_any, u64v_load
-from knnkit.simd.lanes cimport lanes_from_doubles
-from knnkit.simd.slices cimport (
-    GROUP,
-    MOST_PLANES,
-    TILE_ROWS,
-    TILE_WORDS,
-    all_if,
-    list_places,
-    offer_marked,
-)
+from knnkit.simd.integers cimport u64v
+from knnkit.simd.slices cimport TILE_ROWS, TILE_WORDS, all_if
 
 import numpy as np
 
@@ -45,17 +24,12 @@ cdef enum:
     LONGEST = 8192  # Longer strings are screened by their length alone.
     # With fewer rows than this in a tile, RapidFuzz is quicker on each than a screen on all.
     FEWEST_ROWS = 12
-    SHORT = 64  # Letters. RapidFuzz scores a longer query several times more slowly.
     MOST_COMMON_LETTERS = 28
     MOST_CODE_BITS = 21  # Enough for all of Unicode.
-    STRIP = 4  # The query's letters that one pass over a tile handles, to hide latency.
-    QUERIES_AT_ONCE = 32  # These visit each tile while it is in the cache.
     ROWS_AHEAD = 16
     ROW_BITS = 31  # A sort key is the length, two first letters and the row number.
     LETTER_BITS = 6
     LENGTH_SHIFT = ROW_BITS + 2 * LETTER_BITS
-
-cdef double MARGIN = 1e-12  # Far more than the rounding of any formula for a distance.
 
 cdef struct Tile:
     u64v* rows  # The bitmap of the places that are taken.
@@ -67,25 +41,17 @@ cdef struct Tile:
     Py_ssize_t shortest
     Py_ssize_t longest
 
-cdef struct Query:
-    const int32_t* codes  # 0 for a letter that no row has.
-    Py_ssize_t length
-    Py_ssize_t number
-    Py_ssize_t home  # The tile that it would be sorted into.
 
-
-cdef class Screen(Index):
-    """A subclass defines `measure`, may find rows sooner in `visit`, and sizes their scratch."""
-
+cdef class Tiles(Index):
     cdef object owners, codes_of_letters, tile_keys
-    cdef Py_ssize_t n_common, n_code_bits, n_tiles, longest_screened, n_scratch_lines
+    cdef Py_ssize_t n_common, n_code_bits, n_tiles, longest_screened
     cdef double rows_per_letter  # The rows, beyond FEWEST_ROWS, that a longer tile needs to pay.
     cdef Packed rows
     cdef const row_t* order
     cdef Tile* tiles
 
-    def __init__(self, rows, Py_ssize_t n_scratch_lines, double cost_per_cell):
-        self.rows, self.n_scratch_lines = packed(rows), n_scratch_lines
+    def __init__(self, rows, double cost_per_cell):
+        self.rows = packed(rows)
         cdef double cells = (len(rows.letters) / <double>len(rows)) ** 2
         super().__init__(len(rows), 3000 + len(rows) * (20 + cells * cost_per_cell) / TILE_ROWS)
         self.learn_codes(rows)
@@ -99,96 +65,6 @@ cdef class Screen(Index):
         tiles = np.zeros(self.n_tiles * sizeof(Tile), np.uint8)
         self.tiles = <Tile*>address(tiles)
         self.owners = rows, order, lengths, tiles, self.fill_tiles(starts, lengths)
-
-    cdef int visit(
-        self,
-        const Tile* tile,
-        const Query* query,
-        u64v* scratch,
-        Scorer scorer,
-        Collector collector,
-    ) except -1 nogil:
-        """Offer the rows of the tile that the query may want."""
-        cdef double distances[TILE_ROWS]
-        if not screens(tile, query):
-            return offer_marked(tile.rows[0], tile.order, 0, scorer, collector, query.number)
-        self.measure(tile, query, scratch, distances)
-        return self.offer_measured(tile, query, tile.rows[0], distances, scorer, collector)
-
-    cdef void measure(
-        self, const Tile* tile, const Query* query, u64v* scratch, double* distances
-    ) noexcept nogil:
-        """Write the distance, or a lower bound, at each place of a tile that `screens` accepts."""
-
-    cdef int offer_measured(
-        self,
-        const Tile* tile,
-        const Query* query,
-        u64v rows,
-        const double* distances,
-        Scorer scorer,
-        Collector collector,
-    ) except -1 nogil:
-        cdef int32_t places[TILE_ROWS]
-        cdef Hit bounds[TILE_ROWS]
-        cdef Py_ssize_t count = 0, i
-        cdef row_t row
-        rows = rows & within(distances, tile.count, bound(collector, query.number) + MARGIN)
-        for i in range(list_places(rows, places)):
-            row = tile.order[places[i]]
-            count = list_if_wanted(
-                bounds, count, row, loosened(distances[places[i]]), collector, query.number
-            )
-        return offer_rising(bounds, count, scorer, collector, query.number)
-
-    def search(self, queries, Scorer scorer, Collector collector, int part, int n_parts):
-        cdef Batch batch = Batch(self, queries)
-        cdef Py_ssize_t start = 0, count
-        with nogil:
-            while start < batch.count:
-                count = min(batch.count - start, <Py_ssize_t>QUERIES_AT_ONCE)
-                self.visit_all(
-                    batch.queries + start, count, part, n_parts, batch.scratch, scorer, collector
-                )
-                start += count
-
-    def bound_all(self, queries, matrix):
-        write_all[float](self, queries, <Scorer>None, <float*>address(matrix), matrix.shape[1])
-        return True
-
-    def fill(self, queries, Scorer scorer, matrix):
-        """For a screen that measures the distances themselves."""
-        write_all[double](self, queries, scorer, <double*>address(matrix), matrix.shape[1])
-
-    cdef int visit_all(
-        self,
-        const Query* queries,
-        Py_ssize_t count,
-        int part,
-        int n_parts,
-        u64v* scratch,
-        Scorer scorer,
-        Collector collector,
-    ) except -1 nogil:
-        """Each query's home first, then outwards by length, so that bounds fall early."""
-        cdef const Query* middle = queries + count // 2
-        cdef Py_ssize_t below = middle.home, above = middle.home + 1, number, i
-        for i in range(count):
-            if queries[i].home % n_parts == part:
-                self.visit(self.tiles + queries[i].home, queries + i, scratch, scorer, collector)
-        while below >= 0 or above < self.n_tiles:
-            if above == self.n_tiles or below >= 0 and (
-                middle.length - self.tiles[below].longest
-                <= self.tiles[above].shortest - middle.length
-            ):
-                number, below = below, below - 1
-            else:
-                number, above = above, above + 1
-            if number % n_parts == part:
-                for i in range(count):
-                    if number != queries[i].home:
-                        self.visit(self.tiles + number, queries + i, scratch, scorer, collector)
-        return 0
 
     cdef inline const u64v* code_bits(self, const Tile* tile) noexcept nogil:
         return tile.lines + (1 + self.n_common) * tile.longest
@@ -252,19 +128,21 @@ cdef class Screen(Index):
         return text_at(&self.rows, self.order[place])
 
     cdef list cut_tiles(self):
-        """Where each tile starts. A few rows are left out rather than pad a tile to twice its size.
+        """Where each tile starts, and the last one ends.
 
-        A tile costs as much as its longest row, so the one that is not full holds the shortest.
+        A tile costs as much as its longest row. So they are filled from the long end, rows of
+        very different lengths are kept apart, and a few outliers have a tile to themselves.
         """
-        cdef Py_ssize_t stop = self.n_rows, start, too_short
+        cdef Py_ssize_t stop = self.n_rows, start, longest, shortest
         stops = [stop]
         while stop:
-            start, too_short = max(stop - FEWEST_ROWS, 0), self.sorted_row(stop - 1).length // 2 - 4
-            if self.sorted_row(start).length >= too_short:
-                start = max(stop - TILE_ROWS, 0)
-            else:
-                while self.sorted_row(start).length < too_short:
-                    start += 1
+            longest = self.sorted_row(stop - 1).length
+            shortest = longest // 2 - 4
+            if self.sorted_row(max(stop - FEWEST_ROWS, 0)).length >= shortest:
+                shortest = longest // 6 - 4
+            start = max(stop - TILE_ROWS, 0)
+            while self.sorted_row(start).length < shortest:
+                start += 1
             stops.append(start)
             stop = start
         return stops[::-1]
@@ -333,105 +211,6 @@ cdef class Screen(Index):
                 if code >> bit & 1:
                     merge_line(bits + bit * n, tile.lines + code * n, n)
             merge_line(tile.lines, bits + bit * n, n)  # No letter's code is 0.
-
-
-cdef class Batch:
-    """Queries in the order of the stored rows, and scratch for one thread to screen them in."""
-
-    cdef object owners
-    cdef Py_ssize_t count
-    cdef Query* queries
-    cdef u64v* scratch
-
-    def __init__(self, Screen screen, queries):
-        self.count = len(queries)
-        keys = screen.sorted_keys(queries)
-        homes = screen.tile_keys.searchsorted(keys)
-        codes = screen.codes_of_letters.take(queries.letters, mode="clip")
-        listed = np.empty(self.count * sizeof(Query), np.uint8)
-        self.queries = <Query*>address(listed)
-        cdef const int64_t* key = <int64_t*>address(keys)
-        cdef const Py_ssize_t* home = <Py_ssize_t*>address(homes)
-        cdef const int32_t* first_code = <int32_t*>address(codes)
-        cdef const Py_ssize_t* offsets = <Py_ssize_t*>address(queries.offsets)
-        cdef Py_ssize_t i, number, length, longest = screen.longest_screened
-        for i in range(self.count):
-            number = key[i] & (1LL << ROW_BITS) - 1
-            length = offsets[number + 1] - offsets[number]
-            self.queries[i] = Query(first_code + offsets[number], length, number, home[i])
-            longest = max(longest, min(length, <Py_ssize_t>LONGEST))
-        room = aligned_zeros(screen.n_scratch_lines * (longest + GROUP) * TILE_WORDS, np.uint64)
-        self.scratch = <u64v*>address(room)
-        self.owners = codes, listed, room
-
-
-cdef int write_all(
-    Screen screen, queries, Scorer scorer, floating* matrix, Py_ssize_t width
-) except -1:
-    """Rows that are not screened get the scorer's distance, or 0 if there is no scorer."""
-    cdef Batch batch = Batch(screen, queries)
-    cdef double distances[TILE_ROWS]
-    cdef Py_ssize_t start = 0, stop, number, i, place
-    cdef const Tile* tile
-    cdef const Query* query
-    cdef floating* line
-    with nogil:
-        while start < batch.count:
-            # The cache is better spent on the matrix for short strings, and on a tile for long.
-            stop = min(start + 1 + batch.queries[start].length // 4, batch.count)
-            for number in range(screen.n_tiles):
-                tile = screen.tiles + number
-                for i in range(start, stop):
-                    query = batch.queries + i
-                    if screens(tile, query):
-                        screen.measure(tile, query, batch.scratch, distances)
-                    else:
-                        score_each(scorer, query.number, tile.order, tile.count, distances)
-                    line = matrix + query.number * width
-                    for place in range(tile.count):
-                        line[tile.order[place]] = distances[place]
-            start = stop
-    return 0
-
-
-cdef inline int score_each(
-    Scorer scorer, Py_ssize_t query, const row_t* rows, Py_ssize_t count, double* distances
-) except -1 nogil:
-    cdef Py_ssize_t i
-    if scorer is None:
-        memset(distances, 0, count * sizeof(double))
-        return 0
-    scorer.prepare(query)
-    for i in range(count):
-        scorer.score(rows + i, 1, INFINITY, distances + i)
-    return 0
-
-
-cdef inline u64v within(const double* distances, Py_ssize_t count, double reach) noexcept nogil:
-    """The places at no more than this distance, and any that float32 cannot tell from those."""
-    cdef uint64_t words[TILE_WORDS]
-    cdef Py_ssize_t i = 0
-    cdef f32v some
-    memset(words, 0, sizeof(words))
-    while i < count:
-        some = lanes_from_doubles(f64v_load(distances + i), f64v_load(distances + i + F64_LANES))
-        words[i // 64] |= <uint64_t>f32v_not_above_bits(some, f32v_splat(reach)) << i % 64
-        i += F32_LANES
-    return u64v_load(words)
-
-
-cdef inline double loosened(double distance) noexcept nogil:
-    """A bound on a distance that the scorer may round otherwise. Both make exactly 1 of nothing."""
-    return distance if distance == 1 else max(distance - MARGIN, 0)
-
-
-cdef inline int32_t unless_zero(int32_t divisor) noexcept nogil:
-    """Or else 1. With `max`, GCC would branch round the division and make no vector code."""
-    return divisor | (divisor == 0)
-
-
-cdef inline bint screens(const Tile* tile, const Query* query) noexcept nogil:
-    return tile.lines != NULL and query.length <= LONGEST
 
 
 cdef inline void merge_line(u64v* line, const u64v* other, Py_ssize_t length) noexcept nogil:

@@ -9,7 +9,7 @@ cimport cython
 
 from knnkit.simd.slices cimport count_up, planes_for, unpack
 
-include "_tiles.pxi"
+include "_screen.pxi"
 include "_table.pxi"
 
 
