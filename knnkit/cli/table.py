@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import partial
 from itertools import chain, dropwhile, groupby, islice, zip_longest
 from typing import Any
 
@@ -19,6 +20,8 @@ from knnkit.cli.options import Reading
 from knnkit.cli.remarks import Remarks
 from knnkit.cli.sources import DELIMITERS, Source, open_source
 from knnkit.display import counted, listed, plain
+
+Part = tuple[np.ndarray, pa.Table]  # Line numbers, and their cells.
 
 TEXT = "string[pyarrow]"
 PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -88,25 +91,26 @@ class Table:
             if len(batch := self._batch(np.concatenate(lines), pa.concat_tables(cells))):
                 yield batch
 
-    def _parts(self, most_rows: int) -> Iterator[tuple[np.ndarray, pa.Table]]:
-        """Line numbers and their cells."""
-        pieces: Any
+    def _parts(self, most_rows: int) -> Iterator[Part]:
+        gathered = partial(self._gathered, most_rows=most_rows)
         for kind, pieces in groupby(_as_wide_as(len(self.names), self._rows), type):
-            if kind is Block:
-                for line, block in pieces:
-                    yield np.arange(line, line + len(block)), block.rename_columns(self.names)
-            else:
-                for first in pieces:
-                    yield self._gathered(chain([first], islice(pieces, most_rows - 1)))
+            read: Any = self._blocks if kind is Block else gathered
+            yield from read(pieces)
 
-    def _gathered(self, rows: Iterable[Row]) -> tuple[np.ndarray, pa.Table]:
-        # One flat list, because a list for each row keeps the garbage collector busy.
-        width, lines, flat = len(self.names), list[int](), list[str]()
-        for line, cells in rows:
-            lines.append(line)
-            flat += cells if len(cells) == width else self._fitted(line, cells)
-        columns = [pa.array(flat[n::width], pa.large_string()) for n in range(width)]
-        return np.array(lines), pa.table(columns, self.names)
+    def _blocks(self, blocks: Iterator[Block]) -> Iterator[Part]:
+        for line, cells in blocks:
+            yield np.arange(line, line + len(cells)), cells.rename_columns(self.names)
+
+    def _gathered(self, rows: Iterator[Row], most_rows: int) -> Iterator[Part]:
+        width = len(self.names)
+        for first in rows:
+            # One flat list, because a list for each row keeps the garbage collector busy.
+            lines, flat = list[int](), list[str]()
+            for line, cells in chain([first], islice(rows, most_rows - 1)):
+                lines.append(line)
+                flat += cells if len(cells) == width else self._fitted(line, cells)
+            columns = [pa.array(flat[n::width], pa.large_string()) for n in range(width)]
+            yield np.array(lines), pa.table(columns, self.names)
 
     def read(self) -> pd.DataFrame:
         batches = list(self.batches())

@@ -60,7 +60,7 @@ class Categories(Records):
         if isinstance(X, list | tuple) and not X:
             return self.take(slice(0, 0))
         table = _table(X)
-        check_width(len(table.labels), self.n_columns)
+        check_width(table.width, self.n_columns)
         codes = _small_numbers(table) if self.has_own_codes else None
         if codes is None:
             codes = _encode([_distinct(table, label) for label in table.labels], self.vocabularies)
@@ -107,7 +107,7 @@ def code_type(vocabularies: list[Vocabulary]) -> np.dtype:
 def read_positions(X: Any) -> Records:
     """Records to compare position by position: strings as they are, and else categories."""
     table = as_table(X)
-    is_text = (table is None or len(table.labels) == 1) and kind_of(X) == "strings"
+    is_text = (table is None or table.width == 1) and kind_of(X) == "strings"
     return (Strings if is_text else Categories).read(X)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from knnkit._groups import number_rows
+from knnkit.records._cells import types_of
 from knnkit.records.base import Records
 from knnkit.records.cells import NUMBER_TYPES, find_missing, is_infinite, located, object_array
 from knnkit.records.tables import Table, as_table, check_batch, check_width
@@ -38,7 +39,7 @@ class Fields(Records):
     def from_table(
         cls, table: Table, fields: list[Field], readers: list[Callable[[Any], Records]]
     ) -> Self:
-        records = cls(fields, *_read_fields(table, fields, readers), len(table.labels))
+        records = cls(fields, *_read_fields(table, fields, readers), table.width)
         if table.names is not None:
             records.names = list(dict.fromkeys(label for field in fields for label in field.labels))
             records.width = len(records.names)
@@ -56,7 +57,7 @@ class Fields(Records):
     def read_with(self, X: Any, readers: list[Any]) -> "Fields":
         """X as these fields, each read by its reader, or taken as missing if it has none."""
         table = require_table(X)
-        check_width(len(table.labels), self.width)
+        check_width(table.width, self.width)
         if table.names != self.names:  # One of the two has no names, so positions decide.
             columns = map(table.column, table.labels)
             labels: list[Any] = self.names or list(range(self.width))
@@ -122,6 +123,8 @@ def digits(cells: np.ndarray) -> np.ndarray:
     """Whole numbers as text, for a string metric: 19491208.0 is "19491208"."""
     if cells.dtype.kind in "Mm":  # As a list, these could be counts of nanoseconds.
         raise TypeError("it holds dates, but its metric compares strings. Format them as text.")
+    if not any(issubclass(found, NUMBER_TYPES) for found in types_of(cells)):
+        return cells
     return object_array([str(int(cell)) if _is_whole(cell) else cell for cell in cells.tolist()])
 
 

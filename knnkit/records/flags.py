@@ -19,6 +19,7 @@ from knnkit.records.cells import (
 )
 from knnkit.records.sparse import locate, no_columns, read_sparse
 from knnkit.records.tables import ROW_TYPES, Table, as_table, unmasked
+from knnkit.simd import aligned_zeros
 
 CELLS_AT_ONCE = 1 << 18
 _FLAGS = frozenset({0, 1})
@@ -50,7 +51,8 @@ def read_flags(X: Any) -> tuple[np.ndarray, np.ndarray | None, int]:
     limits.check_length(width, "columns")
     limits.require_room_for_copy(cells.size, "values", 1 / 8)
     labels = X.labels if isinstance(X, Table) else range(width)
-    packed = np.zeros((n_rows, 8 * -(-width // 64)), np.uint8)
+    n_bytes = 8 * -(-width // 64)
+    packed = aligned_zeros(n_rows * n_bytes, np.uint8).reshape(n_rows, n_bytes)
     step = 1 + CELLS_AT_ONCE // width
     for start in range(0, n_rows, step):
         flags = _as_flags(cells[start : start + step], start, labels)

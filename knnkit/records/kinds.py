@@ -67,7 +67,7 @@ def kind_of(X: Any) -> Kind:
 
 def column_kind(table: Table, label: Hashable) -> ColumnKind:
     # Text beside other columns has to be numbered anyway, and then few values are left to look at.
-    texts = table.texts(label) if len(table.labels) > 1 else None
+    texts = table.texts(label) if table.width > 1 else None
     kind = _kind_of_values(table.column(label) if texts is None else texts.values)
     return "category" if kind == "number" and table.is_categorical(label) else kind
 

@@ -54,7 +54,7 @@ class Objects(Records):
                 check_apart(table, cells)
             return cls(np.array(cells, order="C"))
         rows = _checked(cells.tolist(), table.labels)
-        if len(table.labels) == 1:
+        if table.width == 1:
             return cls([_owned(cell) for (cell,) in rows])
         places = {label: number for number, label in enumerate(table.labels)}
         return cls([_row(_owned(row), places) for row in rows])
@@ -72,7 +72,7 @@ class Objects(Records):
             check_width(np.shape(queries)[1], self.items.shape[1])
             return Objects(queries)
         if self.items and isinstance(self.items[0], Row) and (table := as_table(X)) is not None:
-            check_width(len(table.labels), len(self.items[0]))
+            check_width(table.width, len(self.items[0]))
             rows = _checked(table.to_array().tolist(), table.labels)
             return Objects([_row(_owned(row), self.items[0].places) for row in rows])
         return self._read(X)

@@ -20,7 +20,7 @@ class Series(Records):
     @classmethod
     def _read(cls, X: Any) -> Self:
         check_batch(X)
-        if isinstance(X, Table) and len(X.labels) > 1:
+        if isinstance(X, Table) and X.width > 1:
             X = X.to_array()
         is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
         items = X.tolist() if is_matrix and X.dtype == object else X

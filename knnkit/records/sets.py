@@ -166,7 +166,7 @@ def _rows_or_matrix(X: Any) -> Any:
         return X
     if isinstance(X, Table) or getattr(X, "ndim", 1) == 2:
         table = as_table(X)
-        if table is None or len(table.labels) != 1:
+        if table is None or table.width != 1:
             return X
         rows = as_list(table, "sets")
         first = next((cell for cell in rows if not is_missing(cell)), None)

@@ -52,6 +52,10 @@ class Table:
     def width(self) -> int:
         return int(self.source.shape[1]) if self.names is None else len(self.names)
 
+    @cached_property
+    def _present(self) -> set[Hashable]:
+        return set(self.labels)
+
     def select(self, labels: list[Hashable]) -> "Table":
         if labels == self.labels:
             return self
@@ -70,8 +74,7 @@ class Table:
     def require(self, labels: Sequence[Hashable]) -> None:
         if not labels:
             raise ValueError("A field names no column. Give one, or a tuple of several.")
-        present = set(self.labels)
-        absent = [label for label in labels if label not in present]
+        absent = [label for label in labels if label not in self._present]
         if absent:
             raise ValueError(
                 f"X has no column {', '.join(map(repr, absent[:10]))}; its columns are "
@@ -253,9 +256,9 @@ def as_list(X: Any, kind: str) -> list[Any]:
     if isinstance(X, Table) or getattr(X, "ndim", 1) == 2:
         table = as_table(X)
         assert table is not None
-        if len(table.labels) != 1:
+        if table.width != 1:
             raise ValueError(
-                f"X has {len(table.labels)} columns, but the metric compares {kind}. Pass one "
+                f"X has {table.width} columns, but the metric compares {kind}. Pass one "
                 "column, or give each its own metric with metric={column: metric, ...}."
             )
         X = table.column(table.labels[0])
