@@ -54,7 +54,8 @@ class Runner:
         """Keep the results where they are made."""
         if self.client is None:  # Dask would look through every list again for each later graph.
             return [constant(value) for value in self.compute(results)]
-        return list(dask.persist(*results, scheduler=self.client))
+        # Older versions of dask.persist fetch the results, unless the client is the default one.
+        return list(self.client.persist(list(results)))
 
     def holders(self, kept: Sequence[Delayed]) -> list[Sequence[str]]:
         """For each persisted result, the workers that have it."""
