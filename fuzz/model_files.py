@@ -110,6 +110,7 @@ def use(model: knnkit.Neighbors, name: str, path: Path) -> None:
 
     def search(queries: Any, algorithm: str) -> None:
         distances, indices = model.set_params(algorithm=algorithm).kneighbors(queries, 1)
+        assert len(indices), "a query has no neighbour"
         assert (distances >= 0).all() and 0 <= indices.min() <= indices.max() < model.n_samples_fit_
 
     for call in [

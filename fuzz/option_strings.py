@@ -20,6 +20,7 @@ OPTIONS = sorted({option for metric in METRICS.values() for option in metric.opt
 NUMBERS = ["0", "1", "2", "3", "-1", "0.5", "100", "1e-320", "1e308", "inf", "1e999", "9" * 400]
 WORDS = ["standard", "range", "learn", "skip", "differ", "auto", "name", "age", "", "\\0", "\\d"]
 CONSTANTS = [*NUMBERS, "True", "False", "None", "...", "1j", "b'a'", *map("'{}'".format, WORDS)]
+KEYS = ["0", "1", "'name'", "'age'", "(0, 1)", "(0, 0)", "()", "False", "1.0", "-1", "None"]
 RECORDS = [
     [[0.5, 1.0], [0.0, 0.0], [-1.0, 0.25], [1.0, 1.5]],
     ["Neustadt", "", "new town", "Łódź 😀"],
@@ -38,7 +39,7 @@ def value(source: atheris.FuzzedDataProvider, depth: int) -> str:
         return source.ConsumeUnicode(source.ConsumeIntInRange(0, 12))
     items = [value(source, depth + 1) for _ in range(source.ConsumeIntInRange(0, 3))]
     if form == 5:
-        return "{" + ", ".join(f"{value(source, depth + 1)}: {item}" for item in items) + "}"
+        return "{" + ", ".join(f"{source.PickValueInList(KEYS)}: {item}" for item in items) + "}"
     return source.PickValueInList(["({})", "[{}]", "{{{}}}"]).format(", ".join(items))
 
 
@@ -63,6 +64,7 @@ def try_one(data: bytes) -> None:
         with suppress(ValueError, TypeError):  # The metric takes other records.
             model = knnkit.Neighbors(text, 2, algorithm="tree").fit(rows, [0, 1, 0, 1])
             distances, indices = model.kneighbors(rows)
+            assert indices.shape == (len(rows), 2), text
             assert (distances >= 0).all() and indices.max() < len(rows), text
             model.predict(None)
 

@@ -18,6 +18,7 @@ LONGEST_RECORD = 1 << 28  # Dense columns, letters or items. Counts within a rec
 MOST_DISTINCT_ITEMS = 1 << 30  # Codes are int32, and a batch of queries may add as many again.
 LONGEST_NGRAM = 100
 MOST_THREADS = 4096
+LONGEST_SPECIFICATION = 1000  # Characters of a metric's name and options.
 
 ROW_BYTES = 16  # The least that a row takes besides its values: its offset, and a copy of that.
 OBJECT_BYTES = 40  # A small Python object, and its place in a list.

@@ -7,7 +7,8 @@ from functools import lru_cache
 from inspect import Parameter
 from typing import Any, NamedTuple
 
-LONGEST_SPECIFICATION = 1000
+from knnkit.limits import LONGEST_SPECIFICATION
+
 REQUIRED = ...  # Stands for the default of an option that has none.
 
 
@@ -63,11 +64,14 @@ def write(name: str, options: Mapping[str, Any]) -> str:
 
 def parse(text: str) -> tuple[str, dict[str, Any]]:
     """Split "minkowski(p=3)" into a name and options. Nothing in it is evaluated."""
+    if len(text) > LONGEST_SPECIFICATION:
+        raise ValueError(
+            f"Cannot read metric={text[:100]!r}..., which has over {LONGEST_SPECIFICATION:,} "
+            "characters. Pass a Metric instead."
+        )
     if "(" not in text:
         return text.strip(), {}
     try:
-        if len(text) > LONGEST_SPECIFICATION:
-            raise ValueError
         match ast.parse(text.strip(), mode="eval").body:
             case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords):
                 options = {word.arg: _literal(word.value) for word in keywords if word.arg}

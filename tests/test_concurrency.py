@@ -165,9 +165,9 @@ def test_idle_threads_end(monkeypatch):
 def test_ctrl_c_ends_every_call_that_would_take_hours():
     """Had one been deaf, or had the exit waited for a distance, it would not have ended."""
     script = """
-import os, signal, threading
+import operator, os, signal, threading
 import numpy as np
-from knnkit import Neighbors, compare, match, pairwise
+from knnkit import Neighbors, compare, distance, match, pairwise
 
 slow = "damerau_levenshtein"
 long, other = "abc" * 10**6, "cab" * 10**6 + "xyz" * 1000
@@ -176,9 +176,11 @@ points = np.random.default_rng(0).random((300_000, 30), np.float32)
 for call in [
     lambda: Neighbors("minkowski(p=1.7)", algorithm="brute").fit(points).kneighbors(),
     lambda: compare(points, points[:, 0] > 0.5, metrics=["canberra"]),
+    lambda: Neighbors(operator.ne).fit([*map(str, range(300_000))]).kneighbors(),
     lambda: model.kneighbors([other]),
     lambda: match([long, other], metric=slow),
     lambda: pairwise([long], [other], slow),
+    lambda: distance(long, other, slow),
 ]:
     try:
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -186,4 +188,4 @@ for call in [
     except KeyboardInterrupt:
         print(model.kneighbors(["a"])[1].item(), end="")
 """
-    assert subprocess.check_output([sys.executable, "-I", "-c", script], timeout=200) == b"0" * 5
+    assert subprocess.check_output([sys.executable, "-I", "-c", script], timeout=200) == b"0" * 7

@@ -65,6 +65,7 @@ REFUSALS = {
     "fit(ones(10**4, 10**4))": ROOM,
     "fit(ones(10**6, 10**6), 'hamming')": ROOM,
     "fit(ones(10**6, 10**6), 'gower')": ROOM,
+    "fit(ones(10**4, 10**4), lambda a, b: 0)": ROOM,
     "fit(ones(10**6, 10**6, dtype=object))": ROOM,
     "fit(ones(10**9, dtype='U3'))": ROOM,
     "fit(range(10**9))": ROOM,
@@ -75,9 +76,14 @@ REFUSALS = {
     "model.kneighbors(small, 10**12)": "n_samples_fit = 3",
     "fit(small, n_jobs=10**6)": "up to 4,096",
     "fit(['a'], 'jaccard(ngram=(1, 1000000000))')": "from 1 to 100",
+    "fit(small, 'a' * 10**6)": "over 1,000 characters",
     "compare(ones(10**10, 2), ones(10**10))": ROWS,
     "compare(np.eye(20), np.arange(20) % 2, n_neighbors=range(1, 10**12))": ROWS,
+    "pairwise(small, n_jobs=10**6)": "up to 4,096",
+    "distance(ones(10**10), ones(10**10))": RECORD,
     "model.explain(ones(10**10))": f"{RECORD}|expecting 3",
+    "fit(np.ones((3, 100_000)), 'mahalanobis')": ROOM,
+    "fit(csr_array(([1.0], [0], [0, 1]), (1, 2**28)), scale='range')": ROOM,
     "fit(['ab' * 10**6], 'jaccard(ngram=(1, 100))')": ROOM,
 }
 ENDLESS = "fit(str(i) for i in range(10**10))"
@@ -85,8 +91,8 @@ ENDLESS = "fit(str(i) for i in range(10**10))"
 
 @pytest.fixture(scope="module")
 def outcomes():
-    calls = json.dumps([*REFUSALS, ENDLESS])
-    return json.loads(subprocess.check_output([sys.executable, "-I", "-c", SCRIPT, calls]))
+    command = [sys.executable, "-I", "-c", SCRIPT, json.dumps([*REFUSALS, ENDLESS])]
+    return json.loads(subprocess.check_output(command, timeout=200))
 
 
 @pytest.mark.parametrize("call", REFUSALS)
