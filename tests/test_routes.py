@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from knnkit import Neighbors, simd
+from knnkit.metrics.vectors import Cosine, Euclidean
 from knnkit.metrics.vectors.tree import TreeSearch
 from knnkit.search import Wanted
 
@@ -90,3 +91,22 @@ def test_a_named_algorithm_is_obeyed():
 
 def test_a_tree_that_would_dwarf_the_rows_is_not_built():
     assert not first_job_takes_tree(noise(12, 70_000), 1, algorithm="tree")
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "tree"])
+@pytest.mark.parametrize("base", [Euclidean, Cosine])
+def test_scales_that_a_subclass_sets(base, algorithm):
+    def nearest(scales):
+        class Weighted(base):
+            def fit(self, X, y=None):
+                self.scales_ = scales
+                return self
+
+        return Neighbors(Weighted(), algorithm=algorithm).fit(X).kneighbors()
+
+    X, scales = noise(2000, 3), np.array([1, 2, 4], np.float32)
+    np.testing.assert_array_equal(nearest(scales), Neighbors(base()).fit(X / scales).kneighbors())
+    with pytest.raises(ValueError, match="one number for each"):
+        nearest(scales[:2])
+    with pytest.raises(ValueError, match="above 0"):
+        nearest(-scales)

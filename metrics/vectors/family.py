@@ -99,7 +99,23 @@ class VectorMetric(Metric):
         self.centres_, self.scales_ = learn_sparse_scaling_of_shards(shards, self.scale)
         return self
 
+    def _check_scaling(self, n_columns: int) -> None:
+        """A subclass's `fit` may set these, and kernels read a float64 for each column."""
+        if self.scales_ is None:
+            return
+        if self.centres_ is None:
+            self.centres_ = np.zeros(n_columns)
+        for name in "scales_", "centres_":
+            values = np.ascontiguousarray(getattr(self, name), np.float64)
+            if values.shape != (n_columns,):
+                raise ValueError(
+                    f"{type(self).__name__}.{name} has the shape {values.shape}, but X has "
+                    f"{n_columns} columns. Give it one number for each."
+                )
+            setattr(self, name, values)
+
     def scorer(self, queries: Any, rows: Vectors | SparseVectors) -> Scorer:
+        self._check_scaling(rows.n_columns)
         if isinstance(rows, SparseVectors):
             return sparse_scorer(self, queries, rows)
         return self.dense_scorer(queries, rows)
@@ -108,6 +124,9 @@ class VectorMetric(Metric):
         raise NotImplementedError
 
     def index(self, rows: Vectors | SparseVectors, algorithm: str) -> Index:
+        self._check_scaling(rows.n_columns)
+        if self.scales_ is not None and not (self.scales_ > 0).all():
+            raise ValueError(f"{type(self).__name__}.scales_ must all be above 0.")
         if isinstance(rows, SparseVectors):
             return sparse_index(self, rows, algorithm)
         geometry = self.geometry()
