@@ -82,7 +82,7 @@ def test_the_tree_finds_what_a_scan_finds(fields, weights, missing):
         ["town", "street"],
         ["income", "born", "job", "x", "y"],
         ["tags", "note"],
-        {("lat", "lon"): "euclidean"},
+        {("lat", "lon"): "haversine(degrees=True)"},
         {"income": Gap()},
     ],
     ids=len,
@@ -108,3 +108,11 @@ def test_learnt_weights_ignore_irrelevant_columns(strategy):
     assert_array_equal(model.fit(X.iloc[order], y.iloc[order]).metric_.weights_, learnt)
     with pytest.raises(ValueError, match="Pass y"):
         model.fit(X)
+
+
+@pytest.mark.parametrize("unit", [2.0**1022, 5e-324])
+def test_only_the_ratios_of_weights_matter(unit):
+    X = np.random.default_rng(0).random((50, 3))
+    plain, extreme = (Mixed(weights={0: 3 * w, 1: 2 * w, 2: w}) for w in (1, unit))
+    assert_array_equal(Neighbors(extreme).fit(X).kneighbors(), Neighbors(plain).fit(X).kneighbors())
+    assert_array_equal(pairwise(X, None, extreme), pairwise(X, None, plain))

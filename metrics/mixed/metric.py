@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from functools import partial
-from math import inf
+from math import frexp, inf
 from typing import Any, Self
 
 import numpy as np
@@ -202,8 +202,9 @@ class Mixed(Metric):
                 self.metrics_.values(), queries.values, rows.values, strict=True
             )
         ]
-        weights, used = self.weights_, np.flatnonzero(self.weights_)
-        order = used[np.argsort(self.costs_[used] / weights[used], kind="stable")]
+        weights = self._moderate_weights()
+        used = np.flatnonzero(weights)
+        order = used[np.argsort(-weights[used] / (self.costs_[used] + 1), kind="stable")]
         return kernel(f"{__package__}._scorer").MixedScorer(
             scorers, queries.codes, rows.codes, weights, self.spans_, order, self.missing == "skip"
         )
@@ -239,7 +240,7 @@ class Mixed(Metric):
 
     def explain(self, query: Fields, rows: Fields) -> list[dict[Hashable, float]]:
         """What each column adds to each row's distance."""
-        weights = np.tile(self.weights_, (len(rows), 1))
+        weights = np.tile(self._moderate_weights(), (len(rows), 1))
         if self.missing == "skip":
             weights[(rows.codes == MISSING) | (query.codes == MISSING)] = 0
         totals = weights.sum(axis=1, keepdims=True)
@@ -260,6 +261,11 @@ class Mixed(Metric):
             options["missing"] = self.missing
         shown = ", ".join(f"{name}={value!r}" for name, value in options.items() if value)
         return f"{type(self).__name__}({shown})"
+
+    def _moderate_weights(self) -> np.ndarray:
+        """Only their ratios matter, so extreme ones are scaled, exactly, to keep sums in range."""
+        _, exponent = frexp(self.weights_.max())
+        return np.ldexp(self.weights_, -exponent) if abs(exponent) > 60 else self.weights_
 
     def _field_weights(self) -> np.ndarray:
         given = self.weights if isinstance(self.weights, Mapping) else {}
