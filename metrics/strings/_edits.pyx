@@ -15,6 +15,8 @@ cpdef enum Count:
     LONGER_INDELS  # Those of the longer string.
     AFTER_PREFIX  # The letters of the longer string after the prefix that both share.
 
+cdef double FAR = 0.9  # A normalised distance at which strings share next to nothing.
+
 # Each row's count is its sum plus the offset.
 cdef struct Counts:
     u64v sums[MOST_PLANES]
@@ -65,16 +67,17 @@ cdef class EditScreen(Screen):
         cdef Counts counts
         self.count_edits(tile, query, most, scratch, &counts)
         cdef u64v left = at_most(counts.sums, counts.n_planes, most - counts.offset), least
+        cdef bint is_starting
         left = left & tile.rows[0]
         while u64v_any(left):
-            if self.divisor(m, tile.shortest) < divisor and (
-                m > SHORT or bound(collector, query.number) < INFINITY
-            ):
-                return self.offer_each(tile, query, left, &counts, scorer, collector)
             edits = take_least(counts.sums, counts.n_planes, &left, &least) + counts.offset
             lower = edits * self.cheapest / divisor
             if lower > bound(collector, query.number):
                 break
+            # Until there are k rows, the fewest edits find a few near ones sooner than sorting all.
+            is_starting = m <= SHORT and lower < FAR <= bound(collector, query.number)
+            if self.divisor(m, tile.shortest) < divisor and not is_starting:
+                return self.offer_each(tile, query, left | least, &counts, scorer, collector)
             offer_marked(least, tile.order, lower, scorer, collector, query.number)
         return 0
 
