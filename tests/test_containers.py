@@ -15,7 +15,7 @@ from knnkit.groups import find_groups
 from knnkit.records import Vectors
 
 BIG = 2**60
-WORDS = ["", "a", "a\0b", "é", "seven 7", "eight 88", "a much longer word", "a much longer worm"]
+WORDS = ["", "a", "n\0b", "é", "seven 7", "eight 88", "a much longer word", "a much longer worm"]
 
 
 def first_appearances(keys):
