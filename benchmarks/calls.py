@@ -12,6 +12,7 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import knnkit
@@ -73,6 +74,12 @@ def on_vectors(n_rows: int, n_queries: int, folder: Path, threads: int) -> Itera
         "SciPy KDTree + NumPy",
         lambda: np.median(amounts[KDTree(X).query(queries, K, workers=threads)[1]], axis=1),
     )
+    yield Call(
+        "pairwise, euclidean",
+        lambda: knnkit.pairwise(queries[:2000], X[:5000]),
+        "SciPy cdist",
+        lambda: cdist(queries[:2000], X[:5000]),
+    )
     singles = queries[:STREAMED, None]
     yield Call(
         "kneighbors, one a call",
@@ -117,8 +124,8 @@ def on_vectors(n_rows: int, n_queries: int, folder: Path, threads: int) -> Itera
 
 def on_strings(n_rows: int, n_queries: int, folder: Path, threads: int) -> Iterator[Call]:
     towns = load_towns(return_X_y=True)[0]
-    pairs = seeded().integers(len(towns), size=(n_rows + n_queries // 10, 2)).tolist()
-    names = [towns[a][:5] + towns[b][-5:] for a, b in pairs]
+    halves = seeded().integers(len(towns), size=(n_rows + n_queries // 10, 2)).tolist()
+    names = [towns[a][:5] + towns[b][-5:] for a, b in halves]
     rows, queries = names[:n_rows], names[n_rows:]
 
     def nearest() -> Any:
@@ -126,6 +133,20 @@ def on_strings(n_rows: int, n_queries: int, folder: Path, threads: int) -> Itera
         return np.ravel(matcher.topk(queries, 1, workers=threads).scores)
 
     yield Call("match", lambda: knnkit.match(queries, rows)["distance"], "RapidFuzz topk", nearest)
+    some = rows[:5000]
+    yield Call(
+        "pairwise, levenshtein",
+        lambda: knnkit.pairwise(queries, some, "levenshtein"),
+        "RapidFuzz cdist",
+        lambda: process.cdist(queries, some, scorer=Levenshtein.distance, workers=threads),
+    )
+    pairs = list(zip(queries[:STREAMED], rows, strict=False))
+    yield Call(
+        "distance, one a call",
+        lambda: [knnkit.distance(a, b, "levenshtein") for a, b in pairs],
+        "RapidFuzz",
+        lambda: [Levenshtein.distance(a, b) for a, b in pairs],
+    )
 
 
 def main() -> None:

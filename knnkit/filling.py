@@ -1,18 +1,12 @@
-"""Fill a matrix with every distance, on threads and in tasks short enough to interrupt.
-
-A metric may have a method `filler(rows, n_queries)`. It returns an index of the encoded rows whose
-`fill` is quicker than the scorer for so many queries, building included, or else None.
-"""
+"""Fill a matrix with every distance, on threads and in tasks short enough to interrupt."""
 
 from functools import partial
 from itertools import product
 from math import ceil
-from typing import Any
 
 import numpy as np
 
 from knnkit import threads
-from knnkit._core import Index
 from knnkit.records import Records
 from knnkit.search import BATCHES_PER_THREAD, THREAD_COST, is_instant
 from knnkit.store import Store
@@ -20,10 +14,6 @@ from knnkit.store import Store
 LONGEST_TASK = 50_000_000  # Nanoseconds.
 MOST_PAIRS = 1 << 21  # Of a task, which may need room of its own for each.
 PAYING_REPEATS = 2  # With fewer, a filler measures a row again sooner than it is copied.
-
-
-def filler(metric: Any, rows: Records, n_queries: int) -> Index | None:
-    return metric.filler(rows, n_queries) if hasattr(metric, "filler") else None
 
 
 class Filling:
@@ -34,7 +24,7 @@ class Filling:
         self._rows, self._groups = store.encoded, store.groups
         rarely_repeats = store.n_rows < PAYING_REPEATS * len(store.records)
         rows = store.every_row(store.encoded) if rarely_repeats else store.encoded
-        self._filler = filler(store.metric, rows, len(queries))
+        self._filler = store.metric.pairwise_index(rows, len(queries))
         if self._filler and rarely_repeats:
             self._rows, self._groups = rows, None
 

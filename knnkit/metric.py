@@ -19,7 +19,13 @@ from knnkit.records import Objects, Records, Vectors, kind_of
 from knnkit.records.tables import as_table
 
 PROPERTIES = ("symmetric", "zero_on_identical", "triangle_inequality")
-_KNOWLEDGE_OF_THE_DISTANCE = {"index", "slope", "triangle_inequality", "greatest_distance"}
+_KNOWLEDGE_OF_THE_DISTANCE = {
+    "index",
+    "pairwise_index",
+    "slope",
+    "triangle_inequality",
+    "greatest_distance",
+}
 
 
 class Metric(BaseEstimator):
@@ -128,6 +134,10 @@ class Metric(BaseEstimator):
         scan = self._scan(rows)
         prunes = self.triangle_inequality and algorithm != "brute"
         return Pivots(self, rows, scan, algorithm) if prunes else scan
+
+    def pairwise_index(self, rows: Any, n_queries: int) -> Index | None:
+        """A filler: an index whose `fill`, with its building, is quicker here than the scorer."""
+        return None
 
     def _scan(self, rows: Records) -> Index:
         if type(self).scorer is Metric.scorer:

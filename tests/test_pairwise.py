@@ -17,7 +17,7 @@ from knnkit.search import Wanted
 class Filled(Manhattan):
     """Its filler marks its work by adding a half."""
 
-    def filler(self, rows, n_queries):
+    def pairwise_index(self, rows, n_queries):
         return Marking(len(rows), 1e6) if n_queries > 1 else None
 
 
@@ -89,3 +89,12 @@ def test_python_indexes_cannot_pass_arrays_of_the_wrong_shape():
             collector.offer_listed(scorer, offsets, [0, 1])
     collector.offer_listed(scorer, [0, 1, 2], [1, 1])
     assert collector.finish()[2].tolist() == [2, 0]
+
+
+def test_a_subclass_with_its_own_scorer_inherits_no_filler():
+    class Doubled(Levenshtein):
+        def scorer(self, queries, rows):
+            return Levenshtein(weights=(2, 2, 2)).scorer(queries, rows)
+
+    words = [f"{number:b}" for number in range(600)]
+    assert_array_equal(pairwise(words, None, Doubled()), 2 * pairwise(words, None, "levenshtein"))

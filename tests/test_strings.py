@@ -134,7 +134,7 @@ def test_pairwise_from_tiles_equals_the_scorer(name, shape, simd_level):
     rows = [*words(rng, 300 if longest < 60 else 40, *SHAPES[shape]), letters[0] * 3 * longest]
     queries = [mutated(rng, row, letters) for row in rows[:24]] + ["", " ", "Ω", rows[0]]
     metric = make_metric(name)
-    assert metric.filler(metric.encode(metric.read(rows)), len(queries))
+    assert metric.pairwise_index(metric.encode(metric.read(rows)), len(queries))
     assert_array_equal(pairwise(queries, rows, name), scored(queries, rows, name))
     assert_array_equal(pairwise(rows, queries[-9:], name), scored(rows, queries[-9:], name))
 

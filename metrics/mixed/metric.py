@@ -209,7 +209,7 @@ class Mixed(Metric):
             scorers, queries.codes, rows.codes, weights, self.spans_, order, self.missing == "skip"
         )
 
-    def filler(self, rows: Fields, n_queries: int) -> Index | None:
+    def pairwise_index(self, rows: Fields, n_queries: int) -> Index | None:
         pays = n_queries * len(rows) >= FEWEST_FILLED_PAIRS
         return TableFiller(self, rows, n_queries) if pays else None
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from knnkit._core import Index
-from knnkit.filling import filler
 from knnkit.metric import Metric
 from knnkit.records import Records
 from knnkit.records.fields import Fields
@@ -22,7 +21,7 @@ class Terms:
 
     def __init__(self, metric: Metric, values: Records, span: float, n_queries: int) -> None:
         self._metric, self._values, self._span = metric, values, span
-        self._filler = filler(metric, values, n_queries)
+        self._filler = metric.pairwise_index(values, n_queries)
 
     def table(self, queries: Records, missing: float, dtype: type) -> np.ndarray:
         """A line for each value of the queries. The last column is for a missing stored value."""

@@ -78,7 +78,7 @@ class SetMetric(Metric):
     def _inverted_index(self, rows: Sets, n_threads: int) -> Index:
         raise NotImplementedError
 
-    def filler(self, rows: Sets, n_queries: int) -> Index | None:
+    def pairwise_index(self, rows: Sets, n_queries: int) -> Index | None:
         if n_queries < FEWEST_FILLED_QUERIES or n_queries * rows.nbytes < LEAST_FILLED_BYTES:
             return None
         return self._list_filler(rows)

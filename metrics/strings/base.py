@@ -57,7 +57,7 @@ class StringMetric(Metric):
             return scan
         return OnDemand(screening, rows, scan, algorithm == "tree")
 
-    def filler(self, rows: Strings, n_queries: int) -> Index | None:
+    def pairwise_index(self, rows: Strings, n_queries: int) -> Index | None:
         screening = self._exact_screening()
         return filler(self, screening, rows, n_queries) if screening else None
 

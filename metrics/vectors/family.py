@@ -135,7 +135,7 @@ class VectorMetric(Metric):
             return Scan(self, rows)
         return Routes(self, geometry, rows, insists=algorithm == "tree")
 
-    def filler(self, rows: Vectors | SparseVectors, n_queries: int) -> Index | None:
+    def pairwise_index(self, rows: Vectors | SparseVectors, n_queries: int) -> Index | None:
         return sparse_filler(self, rows, n_queries) if isinstance(rows, SparseVectors) else None
 
     def geometry(self) -> Geometry | None:
