@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 COMPILED := $(shell find knnkit metrics -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 INSTALL := $(BIN)/pip install -q --no-build-isolation --editable '.[all]'
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-KERNEL_TESTS := exactness haversine mixed routes screens sets sparse strings tree
+KERNEL_TESTS := exactness hamming haversine mixed pairwise routes screens sets sparse strings tree
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test lint sanitize fuzz bench build clean

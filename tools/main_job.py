@@ -1,6 +1,6 @@
 """A user's first program. It needs no extras, and is also type-checked against the wheel."""
 
-from typing import Any, assert_type
+from typing import assert_type
 
 import numpy as np
 
@@ -14,7 +14,7 @@ model = Neighbors(Levenshtein(), n_neighbors=5).fit(names, countries)
 assert_type(model, Neighbors)
 model.save("towns.knn")
 loaded = assert_type(knnkit.load("towns.knn"), Neighbors)
-predictions = assert_type(loaded.predict(["Villeneuve", "Neustadt"]), np.ndarray[Any, Any])
+predictions = assert_type(loaded.predict(["Villeneuve", "Neustadt"]), np.ndarray)
 assert predictions.tolist() == ["France", "Germany"]
 assert model.explain("Villeneuve").prediction == "France"
 assert assert_type(knnkit.distance("kitten", "sitting", "levenshtein"), float) == 3
