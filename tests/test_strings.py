@@ -12,7 +12,7 @@ from samples import towns, words
 
 from knnkit import Neighbors, distance, pairwise
 from knnkit.metrics.strings.bounds import EXACT_SCREENS, SCREENS
-from knnkit.metrics.strings.tokens import sorted_words, word_sets
+from knnkit.metrics.strings.tokens import TokenSet, sorted_words, word_sets
 from knnkit.records import Strings
 from knnkit.registry import make_metric
 
@@ -147,6 +147,19 @@ def test_words_are_split_and_sorted_as_python_does(letters):
     assert sorted_words(strings).to_python() == [" ".join(sorted(each.split())) for each in texts]
     sets = ["".join(f"{word} " for word in sorted(set(each.split()))) for each in texts]
     assert word_sets(strings).to_python() == sets
+
+
+def test_a_subclass_of_token_set_may_encode_in_its_own_way():
+    class Lowered(TokenSet):
+        def encode(self, records, stored=None):
+            return Strings.read([text.lower() for text in records.to_python()])
+
+    texts = words(np.random.default_rng(7), 200, "abAB ", 12, 0)
+    lowered = [text.lower() for text in texts]
+    expected = [[1 - fuzz.token_set_ratio(a, b) / 100 for b in lowered] for a in lowered]
+    assert_array_equal(pairwise(texts, texts, Lowered()), expected)
+    found, _ = Neighbors(Lowered(), algorithm="tree").fit(texts).kneighbors(texts)
+    assert_array_equal(found, np.sort(expected)[:, :5])
 
 
 @pytest.mark.parametrize(

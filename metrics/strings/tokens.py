@@ -50,8 +50,9 @@ class TokenSet(StringMetric):
     def scorer(self, queries: Strings, rows: Strings) -> Scorer:
         return RapidFuzzScorer(fuzz.token_set_ratio, {}, queries, rows)
 
-    def _screening(self) -> Screening:
-        return word_screen
+    def _screening(self) -> Screening | None:
+        # The screen takes only word sets, but the scorer takes whatever a subclass encodes.
+        return word_screen if type(self).encode is TokenSet.encode else None
 
     def _cell_cost(self) -> float:
         return 0.5  # Most of it goes on splitting both strings again.
