@@ -9,6 +9,7 @@ from samples import towns
 
 from knnkit import Metric, Neighbors, pairwise
 from knnkit.metrics import Mixed
+from knnkit.testing import check_metric
 
 
 class Gap(Metric):
@@ -90,6 +91,30 @@ def test_the_tree_finds_what_a_scan_finds(fields, weights, missing):
 def test_few_rows_are_scored(fields):
     fields = fields if isinstance(fields, dict) else dict.fromkeys(fields, "auto")
     assert share_scored(Neighbors(fields).fit(people(4000)), people(50, 1).dropna()) < 0.03
+
+
+def test_a_field_may_miss_the_triangle_inequality_by_the_tolerance():
+    class Rough(Metric):
+        triangle_inequality = True
+
+        def pairwise(self, queries, rows):
+            return abs(queries - rows.T) * (1 + 9e-6 * ((queries + rows.T) % 2))
+
+    X = pd.DataFrame({"x": np.r_[:150, 10**9 : 10**9 + 150]})
+    check_metric(Rough(), X[::5])
+    metric = Mixed({"x": Rough()})
+    found, _ = Neighbors(metric).fit(X).kneighbors(X)
+    assert_array_equal(found, np.sort(pairwise(X, X, metric))[:, :5])
+
+
+@pytest.mark.parametrize("field", ["mahalanobis", "euclidean(scale='standard')"])
+def test_a_field_may_have_gaps_that_overflow(field):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(0, 1.7, (500, 3)) * [1e308, 1, 1])
+    queries = pd.DataFrame(rng.uniform(-0.5, 1.7, (200, 3)) * [1e308, 1, 1])
+    metric = Mixed({(0, 1, 2): field})
+    found, _ = Neighbors(metric).fit(rows).kneighbors(queries)
+    assert_array_equal(found, np.sort(pairwise(queries, rows, metric))[:, :5])
 
 
 @pytest.mark.parametrize("strategy", ["vote", "mean"])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from knnkit._core import Collector, Index, Scorer
+from knnkit._pivot_tree import TOLERANCE
 from knnkit.metric import Metric
 from knnkit.metrics.mixed.tables import TABLE_BUDGET, Terms
 from knnkit.records import Vectors
@@ -24,6 +25,9 @@ MANY_QUERIES = 1000  # An index is kept, so it is built as if for so many.
 LEAST_TABLED_SHARE = 0.1
 N_PIVOTS = 4
 FEW_COLUMNS = 8  # Distances to pivots bound so many coordinates well.
+LARGEST_VALUE = 1e290  # No gap from it overflows, which would break the triangle inequality.
+# A metric's tolerance is of two sides, each up to a span, and a typical distance of up to two.
+PIVOT_SLACK = 4 * TOLERANCE
 # At least 1 from every query, whose positions are clipped to -1 to 2.
 MISSING_POSITION = np.float32(3)
 UNSPLIT, LINE, CATEGORY = range(3)
@@ -35,6 +39,7 @@ class Axis(NamedTuple):
     coordinates: np.ndarray  # Of each stored value, and last of a missing one.
     look_up: Callable[[Any], np.ndarray]  # The position, or the table, of each query value.
     share: float = 1  # Of the field's weight.
+    slack: float = 0  # How far its bound may be above the term.
 
 
 class MixedIndex(Index):
@@ -42,6 +47,7 @@ class MixedIndex(Index):
         self._metric, self._axes = metric, axes
         self._fields = [axis.field for axis in axes]
         self._weights = metric.weights_ / metric.weights_.max()  # So that they fit a float32.
+        self._slacks = np.array([self._weights[a.field] * a.share * a.slack for a in axes])
         self._tree = kernel(f"{__package__}._tree").BoxTree(
             [axis.coordinates.astype(np.float32)[rows.codes[:, axis.field]] for axis in axes],
             [self._weights[axis.field] * axis.share for axis in axes],
@@ -66,6 +72,7 @@ class MixedIndex(Index):
         fixed = self._metric.missing_term * np.where(has_value, 0, weights).sum(axis=1)
         most_weight = fixed + np.where(has_value, weights, 0).sum(axis=1)
         codes = np.ascontiguousarray(queries.codes[:, self._fields])
+        fixed -= np.where(codes != MISSING, self._slacks, 0).sum(axis=1)
         self._tree.search(codes, lookups, fixed, most_weight, scorer, collector)
 
 
@@ -97,9 +104,10 @@ def _axes(metric: "Mixed", field: int, own: Metric, values: Any, n_rows: int) ->
         if index.bound_all(values.take(slice(0, 1)), np.empty((1, len(values)), np.float32)):
             return [Axis(field, UNSPLIT, numbers, partial(_bounds, index, metric.missing_term))]
     has_few = len(values) <= max(FEW_VALUES, n_rows // 8)
+    may_overflow = isinstance(values, Vectors) and float(abs(values.values).max()) > LARGEST_VALUE
     is_metric = own.triangle_inequality and not own.tells_rows_apart and has_plain_span
     is_narrow = isinstance(values, Vectors) and values.n_columns <= FEW_COLUMNS
-    if not has_few and is_metric and (is_narrow or not own.releases_gil):
+    if not has_few and is_metric and not may_overflow and (is_narrow or not own.releases_gil):
         return _pivot_lines(field, own, values, span)
     if not has_few and not own.releases_gil:
         return []
@@ -119,7 +127,7 @@ def _pivot_lines(field: int, own: Metric, values: Any, span: float) -> list[Axis
         farthest = int(nearest.argmax())
         pivot = values.take(slice(farthest, farthest + 1))
         axis = _line(field, values, partial(_terms_with, own, pivot, span))
-        axes.append(axis._replace(share=1 / N_PIVOTS))
+        axes.append(axis._replace(share=1 / N_PIVOTS, slack=PIVOT_SLACK))
         nearest = np.minimum(nearest, axis.coordinates[:-1])
     return axes
 
