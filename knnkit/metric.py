@@ -70,16 +70,19 @@ class Metric(BaseEstimator):
     @classmethod
     def _disown_built_in_search(cls) -> None:
         """A built-in metric's scorer and index know only its own distance, not a subclass's."""
-        has_built_in_scorer = cls.scorer is not Metric.scorer and contract.is_built_in(cls.scorer)
-        if has_built_in_scorer and "pairwise" in vars(cls):
+
+        def is_from_built_in(name: str) -> bool:
+            owner = next(each for each in cls.__mro__ if name in vars(each))
+            return owner is not Metric and contract.is_built_in(owner)
+
+        if not is_from_built_in("scorer"):
+            for name in filter(is_from_built_in, _KNOWLEDGE_OF_THE_DISTANCE):
+                setattr(cls, name, getattr(Metric, name))
+        elif "pairwise" in vars(cls):
             raise TypeError(
                 f"{cls.__name__} defines pairwise, but inherits a compiled scorer that would be "
                 "used instead. Make it a subclass of knnkit.Metric."
             )
-        has_built_in_index = cls.index is not Metric.index and contract.is_built_in(cls.index)
-        if has_built_in_index and "scorer" in vars(cls):
-            for name in _KNOWLEDGE_OF_THE_DISTANCE - vars(cls).keys():
-                setattr(cls, name, getattr(Metric, name))
 
     @classmethod
     def _get_param_names(cls) -> list[str]:

@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from knnkit import Metric, Neighbors, distance, list_metrics, load, pairwise, register_metric
+from knnkit.metrics import Indel, Jaro
 
 
 def length_gap(a, b):
@@ -266,3 +267,24 @@ def test_a_saved_model_keeps_a_functions_options(tmp_path):
     register_metric("gap")(lambda a, b, power=1: abs(len(a) - len(b)) ** power)
     Neighbors("gap(power=2)", 1).fit(["a"]).save(tmp_path / "model")
     assert load(tmp_path / "model").kneighbors(["abcd"])[0] == 9
+
+
+class ScoresAsIndel:
+    def scorer(self, queries, rows):
+        return Indel().scorer(queries, rows)
+
+
+class MixedIn(ScoresAsIndel, Jaro):
+    pass
+
+
+class WithItsIndex(MixedIn):
+    def index(self, rows, algorithm):
+        return Indel().index(rows, algorithm)
+
+
+@pytest.mark.parametrize("metric", [MixedIn, WithItsIndex])
+def test_another_scorer_inherits_no_promise_about_its_distances(metric):
+    words, y = [f"{number:o}" for number in range(600)], np.arange(600)
+    ours, indel = (Neighbors(each, strategy="mean").fit(words, y) for each in (metric(), "indel"))
+    np.testing.assert_array_equal(ours.predict(None), indel.predict(None))
