@@ -23,7 +23,7 @@ use_extras() {
     printf 'name\nVilleneuve\n' | knnkit predict towns.knn - | has Villeneuve,France
     python -m doctest -o NORMALIZE_WHITESPACE source/docs/scaling-out.md
     git -C source clean -qfdx examples
-    pip install -q setuptools Cython
+    pip install -q 'setuptools>=77' 'Cython>=3.1'
     pip install -q --no-build-isolation source/examples/plugin
     python -c 'import knnkit; assert knnkit.distance([0, 1, 2], [0, 0, 1, 3], "dtw") == 1'
 }
