@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from knnkit.saving.models import load
     from knnkit.strategies import Strategy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Metric",
     "Neighbors",
