@@ -54,7 +54,7 @@ VALUES = [
     *[dt.datetime(2020, 1, 1, tzinfo=dt.UTC), np.int8(9), np.float32(10), np.str_("x")],
     *[
         np.datetime64("1999-01", "M"),
-        pd.Timestamp("2001-01-01 00:00:00.000000001", tz="Asia/Tokyo"),
+        pd.Timestamp("2001-01-01 00:00:00.000000001", tz=ZoneInfo("Asia/Tokyo")),
     ],
     *[pd.Timedelta(5), pd.Interval(0, 1.5)],
 ]
