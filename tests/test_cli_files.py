@@ -148,6 +148,31 @@ def test_the_first_accent_may_come_late(encoding):
     assert labelled(text.encode(encoding), "label").X["name"].iloc[-1] == "Orléans"
 
 
+def test_the_first_accent_may_follow_many_megabytes():
+    text = "name,label\n" + "x,a\n" * 1200 + f"{'x' * 100_000},a\n" * 340 + "Orléans,b\n"
+    assert labelled(text.encode("cp1252"), "label").X["name"].iloc[-1] == "Orléans"
+
+
+@pytest.mark.parametrize(
+    "odd", ["a" + "\0" * 9000 + "b", "\x01\x02" * 9000], ids=["nul", "control"]
+)
+def test_late_control_characters_are_text(odd):
+    text = "name,label\n" + f"{'x' * 1000},a\n" * 100 + f"{odd},b\n"
+    assert labelled(text.encode(), "label").X["name"].iloc[-1] == odd
+
+
+def test_a_late_bad_byte_does_not_garble_the_accents_before_it():
+    text = "name,label\nOrléans,b\n" + f"{'x' * 1000},a\n" * 200
+    with pytest.raises(ValueError, match="not all utf-8"):
+        labelled(text.encode() + b"\xe9,b\n", "label")
+
+
+@pytest.mark.parametrize("gap", ["", ",b\n"])
+def test_an_exponent_does_not_make_numbers_of_codes(gap):
+    text = "code,label\n007,a\n12E-3,b\n130,a\n" + gap
+    assert labelled(text, "label").X["code"].iloc[0] == "007"
+
+
 def test_other_code_pages_can_be_named():
     text = "name,label\nŁódź,a\nGdańsk,b\n".encode("cp1250")
     assert labelled(text, "label", encoding="cp1250").X["name"].tolist() == ["Łódź", "Gdańsk"]

@@ -1,5 +1,6 @@
 """What a column of text holds, and how its cells become values."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,7 +54,9 @@ def infer(table: Table, cells: pd.Series, wants_numbers: bool = False) -> Column
     name = str(cells.name)
     values = numbers.plain_floats(cells)
     if values is not None and (
-        wants_numbers or (values % 1).any() or not matches(cells, CODE).any()
+        wants_numbers
+        or re.fullmatch(FRACTION, cells.iloc[(values % 1).argmax()])
+        or not matches(cells, CODE).any()
     ):
         return Column(name, "number")
     filled = cells[~find_gaps(table, cells)]

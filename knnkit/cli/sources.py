@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, time
+from functools import partial
 from itertools import islice
 from tempfile import TemporaryFile
 from typing import Any
@@ -32,8 +33,7 @@ ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 ONE_COLUMN = "\x1f"  # A delimiter that text does not hold.
 LIST_SEPARATOR = "|"
-ENCODING_BYTES = 1 << 25  # The first accent may come many rows in.
-DIALECT_LETTERS = BLOCK_CELLS = 1 << 16
+ENCODING_BYTES = DIALECT_LETTERS = BLOCK_CELLS = 1 << 16
 DIALECT_LINES = 60
 
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, CalamineError, pa.ArrowException)
@@ -92,20 +92,22 @@ def _starts_with(file: Any, *signatures: bytes) -> bool:
 
 
 def _encoding(file: Any, name: str) -> str:
-    found = chardet.detect(
-        file.read(ENCODING_BYTES + 1),
-        max_bytes=ENCODING_BYTES,
-        include_encodings=ENCODINGS,
-        compat_names=False,
-    )["encoding"]
+    # The first accent may come a million rows in, and the ASCII before it says nothing.
+    blocks = iter(partial(file.read, ENCODING_BYTES), b"")
+    sample = next((each + next(blocks, b"") for each in blocks if not each.isascii()), b"")
     file.seek(0)
+    sample = sample or file.read(ENCODING_BYTES)
+    file.seek(0)
+    found = chardet.detect(
+        sample, max_bytes=ENCODING_BYTES + 4, include_encodings=ENCODINGS, compat_names=False
+    )["encoding"]
     if found is None:
         raise ValueError(
             f"{name} is not CSV, TSV, a workbook or Parquet. If it is text, pass --encoding."
         )
     if found == "cp1252":
         say(f"{name} is read as Windows-1252. If its letters come out wrong, pass --encoding.")
-    return "utf-8" if found == "ascii" else found
+    return found
 
 
 def _text(text: io.TextIOWrapper, name: str, reading: Reading) -> Source:
