@@ -162,3 +162,36 @@ def test_a_column_number_may_be_any_number_equal_to_it():
         assert pairwise([[0.5, 1], [0, 1]], metric={label: "auto"}).tolist() == [[0, 1], [1, 0]]
     with pytest.raises(ValueError, match="names no column"):
         Neighbors({(): "auto"}).fit([[0.5, 1]])
+
+
+@pytest.mark.parametrize(
+    "queries",
+    [
+        MERGING,
+        np.array(MERGING, object),
+        pd.DataFrame(MERGING),
+        [dict(enumerate(row)) for row in MERGING],
+        csr_array(np.array([[1, BIG], [0, BIG + 1]])),
+    ],
+)
+@pytest.mark.parametrize("stored", [np.array, csr_array])
+def test_queries_that_round_alike_may_share_a_batch(stored, queries):
+    model = Neighbors("manhattan", 1).fit(stored([[0.5, 0.0], [0.5, float(BIG)]]))
+    assert model.kneighbors(queries)[1].tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize("metric", ["gower", lambda a, b: abs(a[1] - b[1])])
+def test_other_metrics_round_queries_too(metric):
+    model = Neighbors(metric, 1).fit(pd.DataFrame([[0.5, 0], [0.5, BIG]]))
+    assert model.kneighbors(MERGING)[1].tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.DataFrame, pl.DataFrame])
+def test_a_function_sees_the_sign_of_zero(container):
+    def angle(a, b):
+        return abs(np.arctan2(*a) - np.arctan2(*b))
+
+    rows = [[0.0, -1.0], [-0.0, -1.0], [1.0, 1.0]]
+    queries = container(np.array(rows)) if container is pl.DataFrame else container(rows)
+    model = Neighbors(angle, 1).fit(np.array(rows))
+    assert model.kneighbors(queries)[1].tolist() == [[0], [1], [2]]

@@ -23,22 +23,24 @@ class SparseVectors(Records):
 
     @classmethod
     def _read(cls, X: Any) -> Self:
-        from knnkit.records.vectors import read_matrix  # Each form reads queries in the other.
-
-        matrix = read_sparse(X) if issparse(X) else csr_array(read_matrix(X, copy=False))
-        dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+        matrix = _as_sparse(X)
         if matrix.dtype.kind in "iu" and not are_exact(matrix.data):
             order = matrix.indices.argsort()
             columns, starts = np.unique(matrix.indices[order], return_index=True)
             for column, each in zip(columns, np.split(matrix.data[order], starts[1:]), strict=True):
                 check_whole(each, f"Column {column} of X")
+        return cls.rounded(matrix)
+
+    @classmethod
+    def rounded(cls, matrix: csr_array) -> Self:
+        dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
         values = matrix.data.astype(dtype, copy=False)
         return cls(values, matrix.indices, matrix.indptr.astype(np.intp), matrix.shape[1])
 
     def _read_queries(self, X: Any) -> "SparseVectors":
         if isinstance(X, list | tuple) and not X:
             return self.take(slice(0, 0))
-        queries = self._read(X)
+        queries = self.rounded(_as_sparse(X))
         check_width(queries.width, self.width)
         return queries
 
@@ -65,6 +67,12 @@ class SparseVectors(Records):
     @property
     def n_columns(self) -> int:
         return self.width
+
+
+def _as_sparse(X: Any) -> csr_array:
+    from knnkit.records.vectors import read_matrix  # Each form reads queries in the other.
+
+    return read_sparse(X) if issparse(X) else csr_array(read_matrix(X, copy=False))
 
 
 def read_sparse(X: Any) -> csr_array:

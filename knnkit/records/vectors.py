@@ -23,7 +23,7 @@ from knnkit.records.cells import (
     unusable,
 )
 from knnkit.records.frames import polars_vectors
-from knnkit.records.sparse import SparseVectors
+from knnkit.records.sparse import SparseVectors, read_sparse
 from knnkit.records.tables import ROW_TYPES, Table, as_table, check_batch, check_width, unmasked
 
 BLOCK_VALUES = 1 << 16  # Copied, and then checked while they are still in the cache.
@@ -40,10 +40,8 @@ class Vectors(Records):
         return cls(read_matrix(X, copy=True))
 
     def _read_queries(self, X: Any) -> Records:
-        if type(X) is not np.ndarray and issparse(
-            X
-        ):  # The metric makes them dense a batch at a time.
-            queries = SparseVectors.read(X)
+        if type(X) is not np.ndarray and issparse(X):
+            queries = SparseVectors.rounded(read_sparse(X))  # Made dense a batch at a time.
             check_width(queries.width, self.n_columns)
             return queries
         if isinstance(X, list | tuple) and not X:
@@ -74,7 +72,10 @@ class Vectors(Records):
 
 
 def read_matrix(X: Any, copy: bool) -> np.ndarray:
-    """Some of the wording here is what scikit-learn's estimator checks look for."""
+    """`copy` is for rows that will be stored.
+
+    Some of the wording here is what scikit-learn's estimator checks look for.
+    """
     X, array = _two_dimensional(X)
     limits.check_length(array.shape[1], "columns")
     labels = X.labels if isinstance(X, Table) else range(array.shape[1])
@@ -95,21 +96,22 @@ def read_matrix(X: Any, copy: bool) -> np.ndarray:
     else:
         limits.require_room_for_copy(array.size, "values", np.dtype(dtype).itemsize)
         values = np.empty(array.shape, dtype)
-        are_small = copy_small(array, values) if is_usable else _convert(array, values)
+        are_small = copy_small(array, values) if is_usable else _convert(array, values, copy)
     if not are_small:
         check_finite(values, labels)
-        check_apart(X, values)
+        if copy or array.dtype.kind in "iu":
+            check_apart(X, values)
     return values
 
 
-def _convert(array: np.ndarray, values: np.ndarray) -> bool:
-    """As `copy_small`, from any type and layout."""
+def _convert(array: np.ndarray, values: np.ndarray, is_stored: bool) -> bool:
+    """As `copy_small`, from any type and layout. Queries keep -0.0, as those not copied do."""
     are_small, step = True, max(16, BLOCK_VALUES // array.shape[1])
     for start in range(0, len(array), step):
         block = values[start : start + step]
         with np.errstate(over="ignore"):
             block[...] = array[start : start + step]
-        are_small &= copy_small(block, block)
+        are_small &= copy_small(block, block if is_stored else None)
     return are_small
 
 
