@@ -74,6 +74,7 @@ HUGE = {"$decimal": "1e999999999"}
         ([{"$array": "long.npy"}] * 100, "larger than it is"),
         ({"$array": "empty.npy"}, "empty array is huge"),
         ({"$objects": [[10**12, 0], []]}, "empty array is huge"),
+        ({"$dict": [{"$array": "empty.npy"}]}, "damaged"),
         ({"$complex": {"$array": "long.npy"}}, "not a value"),
         ({"$timestamp": [{"$scalar": ["M8[s]", 0]}, "dateutil/UTC"]}, "not a value"),
         ({"$scalar": ["i8", HUGE]}, "not a value"),
@@ -83,7 +84,7 @@ HUGE = {"$decimal": "1e999999999"}
 def test_a_small_file_asks_for_no_more_than_it_holds(path, value, fault):
     manifest, arrays = contents("strings")
     arrays |= {"long.npy": np.zeros(1000), "empty.npy": np.zeros((10**12, 0))}
-    archive.write(path, manifest | {"notes": value}, arrays)
+    archive.write(path, manifest | {"rows" if "huge" in fault else "notes": value}, arrays)
     with pytest.raises(ValueError, match=fault):
         knnkit.load(path)
 

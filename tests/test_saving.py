@@ -337,3 +337,10 @@ def test_files_of_earlier_releases_open_whole(name, mapped):
     assert found == expected
     assert repr(model) == repr(saved_models.fitted(example))
     assert model.notes == {"example": name}
+
+
+@pytest.mark.parametrize("shape", [(0, 1 << 21), (1 << 21, 0)])
+def test_notes_may_hold_any_empty_array(reload, shape):
+    model = Neighbors().fit([[0.0], [1.0]])
+    model.notes = {1: np.empty(shape), "objects": np.empty(shape, object)}
+    assert [each.shape for each in reload(model).notes.values()] == [shape] * 2

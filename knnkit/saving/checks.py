@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from math import prod
 from typing import Any
 
@@ -27,10 +28,15 @@ def whole(value: Any, what: str, low: int, high: int) -> int:
 
 
 def plausible(shape: Sequence[Any]) -> Any:
-    """An array without values takes no room in a file, however many empty rows it has."""
     require(all(type(size) is int and size >= 0 for size in shape), "an array's shape is garbled")
-    require(all(shape) or prod(filter(None, shape)) <= MOST_EMPTY_ROWS, "an empty array is huge")
     return shape
+
+
+def listable(array: Any) -> Any:
+    """An array without values takes no room in a file, however many empty rows it has."""
+    n_empty_rows = 0 if array.size else prod(takewhile(bool, array.shape))
+    require(n_empty_rows <= MOST_EMPTY_ROWS, "an empty array is huge")
+    return array
 
 
 def shaped(value: Any, what: str, types: str, *shape: int | None) -> np.ndarray:

@@ -46,6 +46,7 @@ def save(model: Neighbors, path: Path) -> None:
     manifest = {"format": FORMAT, "version": VERSION, "written_by": f"knnkit {__version__}"}
     packer = Packer()
     for name, describe in sections.items():
+        packer.is_in_notes = name == "notes"
         try:
             manifest[name] = packer.pack(describe())
         except (ValueError, RecursionError) as error:
@@ -66,7 +67,11 @@ def load(path: Path, mmap: bool = False) -> Neighbors:
             manifest = source.manifest()
             _check_version(manifest)
             source.verify()
-            return _rebuild(unpack(manifest, source.array))
+            saved = {
+                name: unpack(section, source.array, is_in_notes=name == "notes")
+                for name, section in manifest.items()
+            }
+            return _rebuild(saved)
         except (Unavailable, learnt.UnknownMetric) as error:
             raise ValueError(f"Cannot load {shown}. {error}") from None
         except MemoryError as error:

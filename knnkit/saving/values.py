@@ -20,7 +20,7 @@ from knnkit.metric import Metric
 from knnkit.records.cells import object_array, show
 from knnkit.registry import registered_name
 from knnkit.saving.archive import is_portable
-from knnkit.saving.checks import Unavailable, plausible
+from knnkit.saving.checks import Unavailable, listable, plausible
 
 _AS_THEY_ARE = {str, int, bool, type(None)}
 
@@ -70,6 +70,10 @@ def _timestamp(parts: list[Any]) -> Any:
     return moment if zone is None else moment.tz_localize("UTC").tz_convert(zone)
 
 
+def _dict(pairs: list[Any]) -> dict[Any, Any]:
+    return {key: value for key, value in pairs}  # noqa: C416 (`dict` would list a long non-pair.)
+
+
 FORMS = {
     "$float": Form(float, str, repr, float),
     "$complex": Form(complex, [float, float], lambda z: [z.real, z.imag], lambda p: complex(*p)),
@@ -82,7 +86,7 @@ FORMS = {
     "$tuple": Form(tuple, list, list, tuple),
     "$set": Form(set, list, list, set),
     "$frozenset": Form(frozenset, list, list, frozenset),
-    "$dict": Form(dict, list, lambda pairs: [[*pair] for pair in pairs.items()], dict),
+    "$dict": Form(dict, list, lambda pairs: [[*pair] for pair in pairs.items()], _dict),
     "$counter": Form(Counter, dict, dict, Counter),
     "$date": Form(date, str, date.isoformat, date.fromisoformat),
     "$time": _clock(time),
@@ -117,6 +121,7 @@ class Packer:
 
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
+        self.is_in_notes = False
 
     def pack(self, value: Any) -> Any:
         kind = type(value)
@@ -138,7 +143,8 @@ class Packer:
         raise _refusal(value)
 
     def _pack_numpy(self, value: Any) -> Any:
-        plausible(value.shape)
+        if not self.is_in_notes:
+            listable(value)
         if value.dtype.kind in "OT":
             tag = "$objects" if value.dtype == object else "$texts"
             return {tag: self.pack([[*value.shape], value.ravel().tolist()])}
@@ -152,14 +158,21 @@ class Packer:
         return {"$array": name}
 
 
-def unpack(packed: Any, read_array: Callable[[str], np.ndarray]) -> Any:
+def unpack(packed: Any, read_array: Callable[[str], np.ndarray], is_in_notes: bool = False) -> Any:
+    """Notes are only handed to the user, so nothing goes through the rows of their arrays."""
+    value = _unpack(packed, read_array, is_in_notes)
+    return listable(value) if isinstance(value, np.ndarray) and not is_in_notes else value
+
+
+def _unpack(packed: Any, read_array: Callable[[str], np.ndarray], is_in_notes: bool) -> Any:
     if type(packed) is list:
         if set(map(type, packed)).isdisjoint((list, dict)):
             return packed
-        return [unpack(item, read_array) for item in packed]
+        return [unpack(item, read_array, is_in_notes) for item in packed]
     if type(packed) is not dict:
         return packed
-    unpacked = {key: unpack(item, read_array) for key, item in packed.items()}
+    is_in_notes = is_in_notes and "$metric" not in packed
+    unpacked = {key: unpack(item, read_array, is_in_notes) for key, item in packed.items()}
     if len(unpacked) != 1 or not next(iter(unpacked)).startswith("$"):
         return unpacked
     match unpacked.popitem():
