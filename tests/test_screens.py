@@ -184,9 +184,15 @@ def test_braycurtis_is_screened_by_gaps_and_masses(scale, simd_level, always_scr
 
 
 @pytest.mark.parametrize("metric", BYTE_METRICS)
-def test_floats_take_over_where_bytes_are_too_coarse(metric, always_screen):
+def test_floats_take_over_where_bytes_are_too_coarse(
+    metric, always_screen, simd_level, monkeypatch
+):
     rows, queries = split(AWKWARD["tight clusters"](noise(40_000, 24)))
-    assert share_scored(fitted(rows, metric), queries) < 0.15
+    share = share_scored(fitted(rows, metric), queries)
+    monkeypatch.setattr(Costs, "patience", lambda *_: (1e15, 1e15))
+    # Narrow vectors make floats dearer, so bytes are given up later.
+    limit = 0.6 if simd_level == "baseline" else 0.1
+    assert share < limit * share_scored(fitted(rows, metric), queries)
 
 
 def test_one_query_packs_nothing_but_a_stream_of_them_does():
