@@ -1,7 +1,7 @@
 """An attribute that is computed on first need."""
 
 import sys
-from functools import cached_property as _locking
+from functools import cached_property as _locking  # noqa: TID251
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):

@@ -1,11 +1,11 @@
 """Decide when a screen is built, and whether of the rows or of the queries."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from knnkit._core import Index, Scorer
+from knnkit.caching import cached_property
 from knnkit.metric import Metric
 from knnkit.records import Strings
 from knnkit.search import THREAD_COST, Job
