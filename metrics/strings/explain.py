@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
-from os.path import commonprefix
 from typing import Any
+
+from rapidfuzz.distance import Postfix, Prefix
 
 CONTEXT = 12  # Unchanged letters to keep on each side of an edit.
 # The largest edit tables that take well under a second.
@@ -29,8 +30,8 @@ def spell_opcodes(query: str, row: str, family: Any, substitutes: bool = True) -
 
 def spell_cheapest(query: str, row: str, weights: tuple[int, ...], swap_reach: float) -> str:
     """The cheapest edits. Two letters may be swapped with fewer than `swap_reach` between them."""
-    head = commonprefix([query, row])  # noqa: RUF071
-    tail = commonprefix([query[len(head) :][::-1], row[len(head) :][::-1]])[::-1]  # noqa: RUF071
+    head = query[: Prefix.similarity(query, row)]
+    tail = query[len(query) - Postfix.similarity(query[len(head) :], row[len(head) :]) :]
     old, new = (text[len(head) : len(text) - len(tail)] for text in (query, row))
     if len(old) * len(new) > MOST_PYTHON_CELLS:
         return TOO_LONG
