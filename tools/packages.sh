@@ -12,6 +12,8 @@ install() {
     step "$1: $2"
     "${PYTHON:-python3}" -m venv --clear "$1"
     source "$1/bin/activate"
+    # The pip that comes with Python 3.11 takes no git URL without a host, for any package.
+    if [ "$1" = git ]; then pip install -q --upgrade pip; fi
     pip install -q --no-cache-dir "$2"
     python source/tools/main_job.py
     (cd source && python -c 'from knnkit import distance; distance("a", "b", "jaro")')
