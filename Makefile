@@ -32,13 +32,14 @@ lint: $(VENV)/.build $(VENV)/.test $(VENV)/.lint
 
 # Python itself is not instrumented, so the runtime is preloaded and its exit-time leaks ignored.
 # The sanitizer reserves terabytes of addresses, so it cannot run under a limit on those.
+# Its allocator, in GCC 12, can hang a child that is forked while another thread allocates.
 sanitize: build $(VENV)/.test
 	CFLAGS='$(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
 	    $(BIN)/python setup.py -q build --build-base build/sanitized --build-lib build/sanitized/lib
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
 	    PYTHONPATH=$(abspath build/sanitized/lib) $(BIN)/pytest -q --capture=sys \
-	    -k 'not limit_on_the_address_space' $(TESTS)
+	    -k 'not limit_on_the_address_space and not whatever_another_thread' $(TESTS)
 
 fuzz: build $(VENV)/.test $(VENV)/.fuzz
 	for each in fuzz/*.py; do \
