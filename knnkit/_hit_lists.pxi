@@ -1,5 +1,8 @@
 # Lists of hits, as two parallel arrays, in order of distance and then row, or as a heap.
 
+from knnkit._rising cimport precedes
+
+
 cdef struct HitList:
     double* distances
     Py_ssize_t* rows
@@ -16,10 +19,6 @@ cdef inline void put(HitList hits, Py_ssize_t i, Hit hit) noexcept nogil:
 
 cdef inline HitList part_of(HitList hits, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     return HitList(hits.distances + start, hits.rows + start, count)
-
-
-cdef inline bint precedes(Hit a, Hit b) noexcept nogil:
-    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.row < b.row))
 
 
 cdef inline void insert(HitList hits, Py_ssize_t hole, Hit hit) noexcept nogil:

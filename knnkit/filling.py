@@ -8,7 +8,7 @@ import numpy as np
 
 from knnkit import threads
 from knnkit.records import Records
-from knnkit.search import BATCHES_PER_THREAD, THREAD_COST, is_instant
+from knnkit.search import BATCHES_PER_THREAD, THREAD_COST, is_instant, threads_repaid
 from knnkit.store import Store
 
 LONGEST_TASK = 50_000_000  # Nanoseconds.
@@ -34,7 +34,7 @@ class Filling:
         # An index's cost is for a query of the size of its rows.
         n_usual = queries.nbytes * len(self._rows) / max(self._rows.nbytes, 1)
         cost = max(len(queries), n_usual) * index.cost
-        n_threads = max(1, int(min(n_threads, cost / THREAD_COST))) if releases_gil else 1
+        n_threads = threads_repaid(cost, n_threads) if releases_gil else 1
         rounds = 1 if n_threads == 1 else min(BATCHES_PER_THREAD, cost / n_threads // THREAD_COST)
         n_tasks = max(n_threads * rounds, cost / LONGEST_TASK, self._matrix.size / MOST_PAIRS)
         tasks = self._tasks(ceil(n_tasks))

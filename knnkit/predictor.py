@@ -79,8 +79,7 @@ class Predictor:
     ) -> Iterable[Entries]:
         """Some queries at a time. Where ties are shared, they also serve any smaller k."""
         groups = self.store.groups
-        if groups is not None and seating.k is not None and seating.shares_ties:
-            hits = hits.through(seating.k + (own_rows is not None), groups)
+        hits = seating.within_reach(hits, groups, own_rows is not None)
         batches: Iterable[Entries]
         if groups is not None and len(hits.groups) and self._can_pool(seating):
             batches = self._pools[column].of_groups(hits, own_rows)

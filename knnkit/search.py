@@ -50,6 +50,11 @@ class Job(NamedTuple):
     n_threads: int
 
 
+def threads_repaid(cost: float, most: int) -> int:
+    """How many threads are worth waking for so many nanoseconds of work."""
+    return max(1, int(min(most, cost / THREAD_COST)))
+
+
 def is_instant(queries: Records, rows: Records, index: Index) -> bool:
     """Whether the work is surely too short for anyone to interrupt."""
     return len(queries) * index.cost < INSTANT_COST and (
@@ -104,7 +109,7 @@ class Search:
     def _run(self, consume: Callable[[slice, Hits], Result]) -> list[Result]:
         n_queries = len(self.job.queries)
         cost = n_queries * self.index.cost
-        n_threads = max(1, int(min(self.job.n_threads, cost / THREAD_COST)))
+        n_threads = threads_repaid(cost, self.job.n_threads)
         n_parts = n_threads if self.index.splits_rows and n_queries < 4 * n_threads else 1
         n_threads //= n_parts
         rounds = ceil(n_queries / (n_threads * self._batch_limit))

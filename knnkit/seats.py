@@ -9,6 +9,8 @@ import numpy as np
 from knnkit import ragged
 from knnkit._tally import by_inverse_distance, share_seats
 from knnkit.entries import Entries
+from knnkit.groups import Groups
+from knnkit.hits import Hits
 from knnkit.search import Wanted
 from knnkit.strategies import Neighborhoods
 from knnkit.targets import Target
@@ -35,6 +37,12 @@ class Seating(NamedTuple):
     def can_pool(self) -> bool:
         # Taking the first rows, or weighting by the user's function, tells a group's rows apart.
         return (self.shares_ties or self.k is None) and not callable(self.weights)
+
+    def within_reach(self, hits: Hits, groups: Groups | None, leaves_one_out: bool) -> Hits:
+        """A search finds k groups, but tied rows share seats only as far as the k-th row."""
+        if groups is None or self.k is None or not self.shares_ties:
+            return hits
+        return hits.through(self.k + leaves_one_out, groups)
 
     def seat(self, entries: Entries) -> Neighborhoods:
         """The entries that get seats, weighted by those alone."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import pairwise
 from multiprocessing import parent_process
 from multiprocessing.dummy import DummyProcess
 from queue import Empty, SimpleQueue
@@ -45,6 +46,11 @@ def count_threads(n_jobs: int | None) -> int:
     if isinstance(current_thread(), DummyProcess) and _is_in_joblib():  # and "threading" cannot.
         usable = max(1, usable // sum(isinstance(each, DummyProcess) for each in all_threads()))
     return usable if n_jobs is None else max(1, usable + 1 + n_jobs)
+
+
+def shares(count: int, n_shares: int) -> list[tuple[int, int]]:
+    """Where each of so many nearly equal runs starts and stops."""
+    return list(pairwise(count * share // n_shares for share in range(n_shares + 1)))
 
 
 def run(work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int) -> list[Result]:

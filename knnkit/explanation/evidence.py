@@ -30,8 +30,7 @@ class Evidence:
         self.seating = seating = seating_of(model)
         self.targets = [] if whole.predictor is None else whole.predictor.targets
         self.batch = materialized(as_batch(record, store.records))
-        wanted, own_rows = seating.wanted, None
-        request = model._request(self.batch, wanted)
+        request, own_rows = model._request(self.batch, seating.wanted), None
         assert request.queries is not None
         self.query = request.queries
         self.query.names = store.records.names
@@ -43,8 +42,7 @@ class Evidence:
             request = request._replace(queries=request.queries.take(own))
 
         def seat(hits: Hits, _: object) -> Neighborhoods:
-            if wanted.k is not None and wanted.ties:
-                hits = hits.through(wanted.k + (own_rows is not None), store.groups)
+            hits = seating.within_reach(hits, store.groups, own_rows is not None)
             offsets, rows, distances = next(hits.rows(store.groups, seating.most_rows, own_rows))
             return seating.seat(Entries(offsets, rows, None, distances))
 

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, hstack
 from threadpoolctl import threadpool_limits
 
 from knnkit.records import Vectors
-from knnkit.records.cells import NUMBER_TYPES
+from knnkit.records.cells import NUMBER_TYPES, are_all
 from knnkit.records.fields import MISSING, Fields
 from knnkit.targets import number_classes
 
@@ -70,7 +70,7 @@ def _loss(
 
 def _target_columns(values: np.ndarray) -> csr_array:
     """A column for each class, or one of standardised amounts."""
-    if values.dtype == object and all(isinstance(value, NUMBER_TYPES) for value in values):
+    if values.dtype == object and are_all(values, NUMBER_TYPES):
         values = values.astype(np.float64)
     classes, numbers = number_classes(values)
     if classes.dtype.kind in "iuf" and (len(classes) > MOST_CLASS_NUMBERS or (classes % 1).any()):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import inf
 
 from knnkit._core import Index
-from knnkit.search import THREAD_COST, Job
+from knnkit.search import Job, threads_repaid
 
 FEWEST_INDEXED_ROWS = 64
 BUILDING_SCANS = 3  # Building takes about as long as so many scans.
@@ -27,5 +27,5 @@ class Deferred(Index):
             self._scans_left -= len(job.queries)
             if self._scans_left >= 0:
                 return self
-            self._index = self._build(max(1, int(min(job.n_threads, self.cost / THREAD_COST))))
+            self._index = self._build(threads_repaid(self.cost, job.n_threads))
         return self._index

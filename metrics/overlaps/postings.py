@@ -85,5 +85,5 @@ class Postings:
         self.bitmaps = aligned_zeros(prod(shape), np.uint64).reshape(shape)
 
     def _by_tiles(self, invert: Callable[[int, int], None], n_threads: int) -> None:
-        edges = [len(self.bitmaps) * part // n_threads for part in range(n_threads + 1)]
-        threads.run(lambda part: invert(*edges[part : part + 2]), range(n_threads), n_threads)
+        shares = threads.shares(len(self.bitmaps), n_threads)
+        threads.run(lambda share: invert(*share), shares, n_threads)

@@ -11,7 +11,7 @@ from knnkit.metrics.vectors.scan import Scan
 from knnkit.metrics.vectors.tree import Tree, TreeSearch
 from knnkit.metrics.vectors.tree_costs import BATCH, TreeCosts, Work
 from knnkit.records import Vectors
-from knnkit.search import THREAD_COST, Job, Wanted
+from knnkit.search import Job, Wanted, threads_repaid
 
 if TYPE_CHECKING:
     from knnkit.metrics.vectors.family import VectorMetric
@@ -60,7 +60,7 @@ class Routes(Index):
         if self._tree is None:
             if not (self._insists or self._tree_would_pay(job)):
                 return self._scan.route(job)
-            n_threads = max(1, int(min(job.n_threads, self._building / (4 * THREAD_COST))))
+            n_threads = threads_repaid(self._building / 4, job.n_threads)
             self._scan.unpack()
             self._tree = Tree(self._geometry, self._rows.values, n_threads)
         cost, is_faster = self._compare(job, self._scan.estimate(job, self._n_asked), 0)

@@ -11,7 +11,7 @@ from knnkit.metrics.vectors.costs import Costs
 from knnkit.metrics.vectors.frame import spread_rows, survey
 from knnkit.metrics.vectors.geometry import Geometry
 from knnkit.records import Vectors
-from knnkit.search import THREAD_COST
+from knnkit.search import threads_repaid
 from knnkit.simd import kernel
 
 SCREENS = "knnkit.metrics.vectors._screens"
@@ -42,7 +42,7 @@ class Screen:
         self.sample = self.packer.allocate(len(self.sample_rows))
         self.tiles = self.packer.allocate(len(values) if costs.uses_bytes else 0)
         self.block_rows = ceil(BLOCK_VALUES / (values.shape[1] * self.tile_rows)) * self.tile_rows
-        n_threads = max(1, min(n_threads, int(costs.packing / THREAD_COST)))
+        n_threads = threads_repaid(costs.packing, n_threads)
         n_tiles, n_shares = len(self.tiles), 2 * n_threads
 
         def pack(share: int) -> None:

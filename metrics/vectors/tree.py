@@ -1,7 +1,6 @@
 """A k-d tree over dense vectors. Its boxes and codes give bounds, and the scorer the distances."""
 
 from copy import copy
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -71,13 +70,13 @@ class Tree:
         def sort(rows: tuple[int, int]) -> Any:
             return self.cells.sort(points, *rows)
 
-        done = threads.run(sort, _shares(len(points), n_tasks), n_threads)
+        done = threads.run(sort, threads.shares(len(points), n_tasks), n_threads)
         parts, offsets = [rows for rows, _ in done], np.array([offsets for _, offsets in done])
 
         def grow(cells: tuple[int, int]) -> Any:
             return self._build.Leaves(self).grow(points, parts, offsets, *cells)
 
-        leaves = threads.run(grow, _shares(n_cells, n_tasks), n_threads)
+        leaves = threads.run(grow, threads.shares(n_cells, n_tasks), n_threads)
         return [offsets.sum(axis=0), *map(np.concatenate, zip(*leaves, strict=True))]
 
     @np.errstate(over="ignore", under="ignore")
@@ -114,13 +113,9 @@ def _placed(geometry: Geometry, values: np.ndarray, n_threads: int) -> np.ndarra
         points[slice(*share)] = geometry.place(values[slice(*share)])
 
     n_blocks = min(1 + points.size // BLOCK_VALUES, len(values))
-    threads.run(place, _shares(len(values), n_blocks), n_threads)
+    threads.run(place, threads.shares(len(values), n_blocks), n_threads)
     return points
 
 
 def _weights(scales: np.ndarray | None, n_columns: int) -> np.ndarray:
     return np.ones(n_columns) if scales is None else 1 / np.maximum(scales, 1e-300)
-
-
-def _shares(count: int, n_shares: int) -> list[tuple[int, int]]:
-    return list(pairwise(count * share // n_shares for share in range(n_shares + 1)))
